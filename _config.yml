@@ -1,0 +1,15 @@
+title: Test-time adaptation with energy
+author: the energy-tta authors
+copyright: "2026"
+only_build_toc_files: true
+bibtex_bibfiles: [references.bib]
+execute:
+  execute_notebooks: "off"  # book/_ext/run_notebooks.py does it, through papermill
+  stderr_output: remove
+html:
+  home_page_in_navbar: true
+sphinx:
+  extra_extensions: [sphinx-mathjax-offline]
+  local_extensions: {run_notebooks: book/_ext}
+  config:
+    nb_render_markdown_format: myst

@@ -1,0 +1,25 @@
+"""Executes every notebook before Sphinx reads the book. The notebooks only read records."""
+
+import sys
+from pathlib import Path
+
+from sphinx.application import Sphinx
+
+sys.path.insert(0, str(Path(__file__).parents[2]))  # this checkout's `tta`, installed or not
+
+
+def run(app: Sphinx) -> None:
+    from tta.errors import InputError
+    from tta.runs.notebooks import find_notebooks
+
+    book = Path(app.srcdir)
+    try:
+        for notebook in find_notebooks(project=book.parent):
+            notebook.execute({}, book / "generated" / f"{notebook.name}.ipynb")
+    except InputError as error:
+        sys.exit(f"error: {error}")  # Sphinx would bury the message in a traceback
+
+
+def setup(app: Sphinx) -> dict[str, bool]:
+    app.connect("builder-inited", run)
+    return {"parallel_read_safe": True}

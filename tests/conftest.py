@@ -1,0 +1,57 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+# Tiny tensors run fastest on one thread, here and in the commands that tests start.
+torch.set_num_threads(1)
+os.environ["OMP_NUM_THREADS"] = "1"
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--reference",
+        type=Path,
+        help="a folder with cifar10_sample.npz and resnet20_cifar10.safetensors (see the guide)",
+    )
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(scope="session")
+def reference_file(request):
+    """Finds real images and weights, which are not ours to commit, or skips the test."""
+
+    def find(name):
+        given = request.config.getoption("--reference")
+        beside = request.config.rootpath.parent.glob(f"*/reference/{name}")
+        path = given / name if given else next(beside, None)
+        if path is None:
+            pytest.skip(f"needs {name}: pass --reference FOLDER")
+        return path
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def cifar_sample(reference_file):
+    with np.load(reference_file("cifar10_sample.npz")) as file:
+        return file["images"], file["labels"]
+
+
+@pytest.fixture(scope="session")
+def resnet20(reference_file):
+    from safetensors.torch import load_file
+
+    from tta.data.datasets import DATASETS
+    from tta.models.resnet import CifarResNet
+
+    model = CifarResNet(10, blocks=3, rotation_head=False)
+    model.load_state_dict(load_file(reference_file("resnet20_cifar10.safetensors")))
+    model.pretrained_cfg = {"mean": DATASETS["cifar10"].mean, "std": DATASETS["cifar10"].std}
+    return model.eval()

@@ -1,0 +1,70 @@
+"""Small networks and inputs that several test files use."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+REFERENCE = Path(__file__).parent / "reference"
+TRAJECTORIES = json.loads((REFERENCE / "trajectories.json").read_text())
+with np.load(REFERENCE / "trajectories.npz") as _file:
+    ARRAYS = {name: torch.from_numpy(_file[name]) for name in _file.files}
+BATCHES = ARRAYS["streams/digits"].clamp(0, 1)  # 6 × 32 × 3 × 8 × 8
+
+
+def trained_toy():
+    """The small BatchNorm ConvNet of the reference trajectories, trained on digits."""
+    layers = [dict(layer) for layer in TRAJECTORIES["network"]]
+    model = nn.Sequential(*(getattr(nn, layer.pop("type"))(**layer) for layer in layers))
+    model.load_state_dict({key: ARRAYS[f"weights/{key}"] for key in model.state_dict()})
+    return model
+
+
+class Toy(nn.Module):
+    """That network with a rotation head, so that every method applies."""
+
+    def __init__(self):
+        super().__init__()
+        layers = trained_toy()
+        self.trunk, self.top, self.classifier = layers[:3], layers[3:8], layers[8]
+        self.rotation_head = nn.Sequential(nn.Flatten(), nn.Linear(8 * 8 * 8, 4))
+
+    def forward(self, x):
+        return self.classifier(self.top(self.trunk(x)))
+
+    def rotation_logits(self, x):
+        return self.rotation_head(self.trunk(x))
+
+
+# Options that keep the costly methods quick, and make every method step on a few toy batches.
+QUICK = {
+    "ttt": {"views": 2},
+    "memo": {"views": 2},
+    "tea": {"langevin_steps": 1, "buffer_size": 16},
+    "cotta": {"views": 2},
+    "rotta": {"update_every": 8, "memory_size": 16},
+    "note": {"memory_size": 16},
+    "t3a": {"support_size": 3},
+}
+# Filters that keep everything, for untrained models.
+OPEN = {
+    "eata": {"entropy_margin": 10.0},
+    "sar": {"entropy_margin": 10.0},
+    "deyo": {"entropy_margin": 10.0, "plpd_threshold": -1.0},
+    "retta": {"entropy_margin": 10.0, "plpd_threshold": -1.0},
+}
+
+
+def replay(adapter, batches):
+    return torch.stack([adapter(batch) for batch in batches])
+
+
+def state_of(model):
+    return {key: value.clone() for key, value in model.state_dict().items()}
+
+
+def changed(before, model):
+    """Names of the parameters and buffers that differ from `before`."""
+    return {key for key, value in model.state_dict().items() if not torch.equal(value, before[key])}

@@ -1,0 +1,247 @@
+"""The `tta` command. Results go to standard output, progress and errors to standard error."""
+
+import errno
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from tta.data.cifar import CIFAR
+from tta.data.datasets import install_clean
+from tta.data.released import RELEASED, install_released
+from tta.errors import InputError, require_known
+from tta.files import cache_dir
+from tta.models.checkpoints import load_checkpoint
+from tta.models.recipes import MODELS, Recipe
+from tta.runs.estimates import Estimator
+from tta.runs.lab import Lab
+from tta.runs.launch import compute, missing
+from tta.runs.local import Local
+from tta.runs.notebooks import Notebook, find_notebooks
+from tta.runs.run import Run
+from tta.runs.slurm import Slurm
+from tta.workers import keep_freed_memory
+
+app = typer.Typer(
+    help="Rerun the tables of AEA and ReTTA.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Scale = Annotated[str | None, Option(help="smoke, reduced (the default) or paper.")]
+Data = Annotated[
+    Path | None, Option("--data", help="The datasets' folder. Default: the user's cache.")
+]
+Results = Annotated[Path | None, Option(help="The folder of records and checkpoints.")]
+Device = Annotated[str | None, Option(help="auto (the default), cpu, cuda or cuda:N.")]
+Precision = Annotated[str | None, Option(help="auto (the default), float32 or bfloat16.")]
+
+
+@app.command("list")
+def list_notebooks(scale: Scale = None, results: Results = None) -> None:
+    """Show the notebooks, with their runs done and missing."""
+    parameters = _given(scale=scale, results=results)
+    _show_plan({n.name: n.runs(parameters) for n in find_notebooks()}, Lab(**parameters), Local())
+
+
+@app.command("data")
+def install_data(
+    name: Annotated[str, Argument(help=f"One of: {', '.join([*CIFAR, *RELEASED])}.")],
+    source: Annotated[Path | None, Option("--from", help="An archive or folder to import.")] = None,
+    data: Data = None,
+) -> None:
+    """Download or import a dataset, and verify it."""
+    require_known("dataset", name, [*CIFAR, *RELEASED])
+    folder = (data or cache_dir()).expanduser().absolute()
+    if source and not source.exists():
+        raise InputError(f"There is nothing at {source}. Give --from an archive or a folder.")
+    (install_clean if name in CIFAR else install_released)(name, folder, source)
+    print(f"{name} is verified and in {folder / name}")
+
+
+@app.command()
+def train(
+    model: Annotated[str, Argument(help="A source model, such as resnet26_cifar10.")],
+    data: Data = None,
+    results: Results = None,
+    device: Device = None,
+    precision: Precision = None,
+) -> None:
+    """Train a source model. After an interruption, the same command continues."""
+    recipes = {name: source for name, source in MODELS.items() if isinstance(source, Recipe)}
+    require_known("model", model, recipes)
+    lab = Lab(**_given(data=data, results=results, device=device, precision=precision))
+    keep_freed_memory()
+    path = lab.workspace.train_model(model, recipes[model])
+    print(f"{path}: {load_checkpoint(path, recipes[model]).clean_error:.2f} % clean error")
+
+
+@app.command(context_settings={"ignore_unknown_options": True})
+def reproduce(
+    words: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[NOTEBOOK]... [-p NAME VALUE]...",
+            help="Any unique prefix names a notebook; none means all. -p sets one of its parameters.",
+        ),
+    ] = None,
+    scale: Scale = None,
+    data: Data = None,
+    results: Results = None,
+    fresh: Annotated[bool, Option("--fresh", help="Recompute records that exist.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Only show what is done and missing.")
+    ] = False,
+    device: Device = None,
+    precision: Precision = None,
+    jobs: Annotated[
+        int | None, Option(help="Local processes. Default: one per GPU, or per core.")
+    ] = None,
+    slurm: Annotated[bool, Option("--slurm", help="Submit the runs as a job array.")] = False,
+    partition: Annotated[str | None, Option(help="With --slurm.")] = None,
+    time: Annotated[
+        int | None, Option(min=1, help="With --slurm: minutes for each job (60).")
+    ] = None,
+    gpus: Annotated[int | None, Option(min=0, help="With --slurm: GPUs for each job (0).")] = None,
+    cpus: Annotated[int | None, Option(min=1, help="With --slurm: cores for each job (1).")] = None,
+    max_parallel: Annotated[
+        int | None, Option(min=1, help="With --slurm: jobs at a time (16).")
+    ] = None,
+) -> None:
+    """Compute the missing records of some notebooks, and execute them."""
+    prefixes, parameters = _split(words or [])
+    notebooks = find_notebooks(prefixes)
+    for name in parameters:
+        require_known("parameter", name, dict.fromkeys(p for n in notebooks for p in n.parameters))
+    parameters |= _given(
+        scale=scale, data=data, results=results, device=device, precision=precision, jobs=jobs
+    )
+    for name in {"data", "results"} & parameters.keys():  # notebooks run in another directory
+        parameters[name] = str(Path(parameters[name]).expanduser().absolute())
+    lab = Lab.of("", parameters)
+    cluster = _given(
+        partition=partition, minutes=time, gpus=gpus, cpus=cpus, max_parallel=max_parallel
+    )
+    if cluster and not slurm:
+        raise InputError(
+            "--partition, --time, --gpus, --cpus and --max-parallel need --slurm. Add it."
+        )
+    launcher = Slurm(**cluster) if slurm else Local(lab.jobs)
+
+    plan = {notebook.name: notebook.runs(parameters) for notebook in notebooks}
+    if dry_run:
+        _show_plan(plan, lab, launcher, fresh or lab.fresh)
+        return
+    if lab.compute:
+        compute(
+            [run for runs in plan.values() for run in runs],
+            lab.workspace,
+            launcher,
+            fresh or lab.fresh,
+        )
+    for notebook in notebooks:
+        _execute(notebook, parameters | {"compute": False, "fresh": False}, lab.workspace.results)
+
+
+@app.command()
+def benchmark(
+    output: Annotated[
+        Path | None, Option(help="Where to write. Default: results/benchmark.json.")
+    ] = None,
+    parts: Annotated[
+        str, Option(help="Some of steps, sweep, methods, agreement.")
+    ] = "steps,sweep,methods,agreement",
+    images: Annotated[int, Option(min=1, help="Images in each stream of the sweep.")] = 10_000,
+    rounds: Annotated[
+        int, Option(min=1, help="Timed rounds for each ResNet-50 figure; ResNet-26 gets more.")
+    ] = 3,
+    scale: Scale = None,
+    data: Data = None,
+    device: Device = None,
+) -> None:
+    """Time this library against the plain loop, and each method against TENT."""
+    from tta.report.speed import speed_tables
+    from tta.runs.speed import measure
+
+    lab = Lab(**_given(scale=scale, data=data, device=device))
+    output = output or lab.workspace.results / "benchmark.json"
+    measure(lab, parts.split(","), images, rounds, output)
+    print(*speed_tables(output).values(), f"Written to {output}", sep="\n\n")
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _split(words: list[str]) -> tuple[list[str], dict[str, Any]]:
+    """Notebook names, and the pairs after each -p, which typer has no option type for."""
+    import yaml
+
+    prefixes, parameters, rest = [], {}, iter(words)
+    for word in rest:
+        if word == "-p":
+            name, value = next(rest, None), next(rest, None)
+            if name is None or value is None:
+                raise InputError("-p needs a name and a value, as in `-p batch_size 32`.")
+            try:
+                parameters[name] = value if name in ("data", "results") else yaml.safe_load(value)
+            except yaml.YAMLError:
+                raise InputError(
+                    f"Cannot read -p {name} {value!r}. Write a list as '[1, 2]'."
+                ) from None
+        elif word.startswith("-"):
+            raise InputError(f"Unknown option {word}. `tta reproduce --help` lists them.")
+        else:
+            prefixes.append(word)
+    return prefixes, parameters
+
+
+def _show_plan(
+    plan: dict[str, list[Run]], lab: Lab, launcher: Local | Slurm, fresh: bool = False
+) -> None:
+    workspace, width = lab.workspace, max(map(len, plan))
+    to_do = {name: missing(runs, workspace, fresh) for name, runs in plan.items()}
+    print(f"{'notebook':{width}}  {'done':>6}  {'missing':>7}")
+    for name, runs in plan.items():
+        print(f"{name:{width}}  {len(runs) - len(to_do[name]):6}  {len(to_do[name]):7}")
+    if runs := list(dict.fromkeys(run for group in to_do.values() for run in group)):
+        print(
+            f"\n{len(runs)} runs to do: {Estimator(workspace).describe(runs, launcher.parallel(workspace))}."
+        )
+        for model in dict.fromkeys(run.model for run in runs):
+            if workspace.needs_training(model):
+                print(f"Before them, {model.name} has to be trained.")
+
+
+def _execute(notebook: Notebook, parameters: dict[str, Any], results: Path) -> None:
+    output = results / "notebooks" / f"{notebook.name}.ipynb"
+    for cell in notebook.execute(parameters, output).cells:
+        for shown in cell.get("outputs", ()):
+            if "tta-table" in shown.get("data", {}).get("text/html", ""):
+                print(shown.data["text/plain"], end="\n\n")
+    print(f"The executed notebook is {output}")
+
+
+def main() -> None:
+    signal.signal(
+        signal.SIGTERM, signal.default_int_handler
+    )  # stop workers and jobs, as Ctrl-C does
+    try:
+        app()
+    except InputError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        remedy = "Free some space" if full else "Mend that or choose another folder"
+        sys.exit(f"error: {error}. {remedy}; the same command then continues.")
+    except SystemExit as stop:
+        if stop.code == 130:
+            print(
+                "Stopped. Finished runs are on record; the same command continues.", file=sys.stderr
+            )
+        raise

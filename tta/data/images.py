@@ -1,0 +1,49 @@
+"""Labelled 8-bit images, and their conversion to network input."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+Pixels = NDArray[np.uint8]
+
+
+@dataclass(frozen=True)
+class LabelledImages:
+    images: Pixels  # N × H × W × 3
+    labels: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def read(self, indices: NDArray[np.integer]) -> Pixels:
+        return np.asarray(self.images[indices])
+
+    def in_content_order(self) -> "LabelledImages":
+        """Sort by a hash of each image, so that every copy of a dataset gives the same streams."""
+        keys = [
+            (hashlib.sha256(image.tobytes()).digest(), label)
+            for image, label in zip(self.images, self.labels, strict=True)
+        ]
+        order = sorted(range(len(self)), key=keys.__getitem__)
+        return LabelledImages(self.images[order], self.labels[order])
+
+    def checksum(self) -> str:
+        content = hashlib.sha256(np.ascontiguousarray(self.images).data)
+        content.update(self.labels.astype("<i8").tobytes())
+        return content.hexdigest()[:16]
+
+
+def to_input(
+    images: Pixels | Tensor,
+    mean: Sequence[float],
+    std: Sequence[float],
+    device: torch.device | str = "cpu",
+) -> Tensor:
+    """N × H × W × 3 bytes to a normalised N × 3 × H × W batch, channels-last in memory."""
+    pixels = torch.as_tensor(images, device=device) / 255
+    return ((pixels - pixels.new_tensor(mean)) / pixels.new_tensor(std)).permute(0, 3, 1, 2)

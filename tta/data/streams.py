@@ -1,0 +1,49 @@
+"""The order in which a test set arrives."""
+
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tta.data.images import Pixels
+from tta.data.shifts import TestSet
+from tta.errors import InputError
+
+Batch = tuple[Pixels, NDArray[np.int64]]
+
+_LOADERS = 4  # threads, each one batch ahead; Pillow decodes without the interpreter's lock
+
+
+@dataclass(frozen=True)
+class Stream:
+    """The first `images` of one shuffled pass. A short last batch is kept."""
+
+    images: int
+    batch_size: int
+    order: Literal["shuffled"] = "shuffled"
+
+    def indices(self, available: int, seed: int) -> list[NDArray[np.int64]]:
+        """Which images each batch holds, as TTAB draws them."""
+        if self.images > available:
+            raise InputError(
+                f"The stream asks for {self.images:,} images, and there are {available:,}. "
+                f"Ask for {available:,} or fewer."
+            )
+        order = np.random.default_rng(seed).permutation(available)[: self.images]
+        return np.split(order, range(self.batch_size, self.images, self.batch_size))
+
+    def batches(self, test_set: TestSet, seed: int) -> Iterator[Batch]:
+        def load(indices: NDArray[np.int64]) -> Batch:
+            return test_set.read(indices), test_set.labels[indices]
+
+        with ThreadPoolExecutor(_LOADERS) as loaders:
+            ahead: deque[Future[Batch]] = deque()
+            for indices in self.indices(len(test_set), seed):
+                ahead.append(loaders.submit(load, indices))
+                if len(ahead) > _LOADERS:
+                    yield ahead.popleft().result()
+            yield from (future.result() for future in ahead)

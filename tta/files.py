@@ -1,0 +1,52 @@
+"""Where files live, and how to write one so that no reader ever sees half of it."""
+
+import glob
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+_CHECKOUT = Path(__file__).resolve().parent.parent
+PROJECT = _CHECKOUT if (_CHECKOUT / "notebooks").is_dir() else Path.cwd()
+"""The folder of notebooks/ and results/: the checkout, or where an installed copy is run."""
+
+RESULTS = PROJECT / "results"
+
+
+def cache_dir() -> Path:
+    """The default home of datasets and of anything else that can be rebuilt."""
+    return user_cache_path("energy-tta")
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """Open a file that takes the name `path` only once it is whole and on the disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def exclusive(path: Path, wait: bool = True) -> Iterator[None]:
+    """Be the only process making `path`, or raise `filelock.Timeout` if told not to `wait`.
+
+    The system frees the lock of a killed process. What it half wrote is cleared here.
+    """
+    lock = path.parent / ".locks" / path.name
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(lock, timeout=-1 if wait else 0):
+        for stale in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
+            stale.unlink(missing_ok=True)
+        yield

@@ -1,0 +1,225 @@
+"""`tta.adapt`: one contract around every method."""
+
+import copy
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tta.errors import InputError, require_seed
+from tta.methods.base import Method, Need
+from tta.methods.custom import LossFunction
+from tta.methods.network import Network
+from tta.methods.options import Setting
+from tta.methods.registry import METHODS, Choice, choose
+from tta.methods.shot_offline import OfflineShot
+from tta.models import anatomy, norms
+from tta.models.hardware import autocast, choose_precision
+
+Channels = Sequence[float] | Tensor | float | None
+
+
+def adapt(
+    model: nn.Module,
+    method: str | LossFunction,
+    protocol: str = "standard",
+    seed: int = 0,
+    precision: str = "float32",
+    *,
+    mean: Channels = None,
+    std: Channels = None,
+    clean_images: Tensor | None = None,
+    **options: Any,
+) -> "Adapter":
+    """Wrap a copy of `model` so that each call predicts a batch and adapts to it.
+
+    Args:
+        model: any module that returns logits. It is never changed.
+        method: a name from `list_methods()`, or a function from N × K logits to a loss.
+        protocol: whose defaults to use: "standard", "ttab", "imagenet" or "continual".
+        seed: of everything that the method draws at random.
+        precision: "float32", "bfloat16", or "auto" for the fastest that is safe here.
+        mean, std: the normalisation that the images already have, for methods that augment.
+            The default is what the weights carry (`model.pretrained_cfg`), else none.
+        clean_images: source images ready to feed, for EATA's Fisher term and AEA's oracle.
+        options: the method's own, such as `lr`.
+    """
+    return Adapter(
+        model, choose(method, protocol, options), seed, precision, mean, std, clean_images
+    )
+
+
+def shot_offline(
+    model: nn.Module,
+    images: Tensor,
+    protocol: str = "standard",
+    seed: int = 0,
+    precision: str = "float32",
+    *,
+    mean: Channels = None,
+    std: Channels = None,
+    **options: Any,
+) -> nn.Module:
+    """Source-free domain adaptation: a copy of `model` trained by SHOT on all of `images`."""
+    choice = Choice("shot_offline", OfflineShot, protocol, options)
+    adapter = Adapter(model, choice, seed, precision, mean, std, None)
+    adapter(images)
+    return adapter.model
+
+
+class Adapter:
+    """A model that adapts as it predicts. Make one with `adapt`."""
+
+    model: nn.Module
+    """The adapted copy. Where a teacher predicts (CoTTA, RoTTA), this is the student."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        choice: Choice,
+        seed: int,
+        precision: str,
+        mean: Channels,
+        std: Channels,
+        clean_images: Tensor | None,
+    ) -> None:
+        self._choice, self._seed = choice, require_seed(seed)
+        with torch.inference_mode(False):
+            self.model = anatomy.working_copy(model)
+            self._source_state = copy.deepcopy(self.model.state_dict())
+        self._batch_norms = anatomy.batch_norms(self.model)
+        self.precision = choose_precision(precision, self._like().device)
+        carried = getattr(self.model, "pretrained_cfg", None) or {}
+        self._mean = _per_channel("mean", carried.get("mean", 0.0) if mean is None else mean)
+        self._std = _per_channel("std", carried.get("std", 1.0) if std is None else std)
+        self._clean_images = (
+            None if clean_images is None else _checked(clean_images, "clean_images")
+        )
+        self._method: Method | None = None
+        # The class count is unknown until a batch comes, but most mistakes can be refused now.
+        self._check(self._setting(classes=10, batch_size=64), self._missing())
+        self._show_mode()
+
+    def __call__(self, images: Tensor) -> Tensor:
+        """Predict a batch and adapt to it. The logits are float32 and detached."""
+        like = self._like()
+        with self._working(like.device):
+            x = _checked(images, "batch").detach().to(like, copy=images.is_inference())
+            self._method = self._method or self._start(x)
+            self._method.log = {}
+            return self._method(x).detach().to(images.device, torch.float32)
+
+    def reset(self) -> None:
+        """Be exactly as new: weights, optimiser, memories, averages and random state."""
+        with torch.inference_mode(False):
+            self.model.requires_grad_(False).load_state_dict(self._source_state)
+        self._method = None
+
+    @property
+    def log(self) -> dict[str, float]:
+        """What the method noted about the last batch, such as `kept` or ReTTA's `ssm_weight`."""
+        return dict(self._method.log) if self._method else {}
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Every option in force. Defaults depend on the data, so before a batch: only those given."""
+        return self._method.options.model_dump() if self._method else dict(self._choice.options)
+
+    def __repr__(self) -> str:
+        return f"Adapter({self._choice.name!r}, protocol={self._choice.protocol!r})"
+
+    def _like(self) -> Tensor:
+        """A tensor with the model's device and type."""
+        tensors = itertools.chain(self.model.parameters(), self.model.buffers())
+        return next((t for t in tensors if t.is_floating_point()), torch.empty(0))
+
+    @contextmanager
+    def _working(self, device: torch.device) -> Iterator[None]:
+        self.model.eval()
+        try:
+            with torch.inference_mode(False), torch.enable_grad(), autocast(device, "float32"):
+                yield
+        finally:
+            self._show_mode()
+
+    def _show_mode(self) -> None:
+        """Make `self.model`, called directly, use batch statistics if the method does."""
+        if self._choice.method.mode is norms.BATCH:
+            for layer in self._batch_norms:
+                layer.training, layer.track_running_stats = True, False
+
+    def _start(self, images: Tensor) -> Method:
+        mean, std = (t.to(images).clone() for t in (self._mean, self._std))
+        example = images[[0, -1]]
+        network = Network(self.model, self.precision, mean, std, self._clean_images, example)
+        setting = self._setting(network.classes, len(images))
+        self._check(setting, self._missing(network))
+        return self._choice.method(network, self._choice.resolve(setting), self._seed)
+
+    def _setting(self, classes: int, batch_size: int) -> Setting:
+        transformer, clean = anatomy.is_transformer(self.model), self._clean_images is not None
+        return Setting(classes, batch_size, transformer, bool(self._batch_norms), clean)
+
+    def _missing(self, network: Network | None = None) -> set[Need]:
+        met = {
+            Need.NORM: anatomy.norm_parameters(self.model),
+            Need.BATCH_NORM: self._batch_norms,
+            Need.CLASSIFIER: network.classifier if network else anatomy.linear_layers(self.model),
+            Need.ROTATION_HEAD: hasattr(self.model, "rotation_logits"),
+            Need.WHOLE_IMAGE: not (network and network.dense),
+            Need.CLEAN_IMAGES: self._clean_images is not None,
+        }
+        return {need for need in Need if not met[need]}
+
+    def _check(self, setting: Setting, missing: set[Need]) -> None:
+        def unmet(choice: Choice) -> list[Need]:
+            needs = choice.method.needs(choice.resolve(setting))
+            return [need for need in Need if need in needs & missing]
+
+        if lacking := unmet(self._choice):
+            plain = replace(self._choice, options={})
+            able = [name for name, m in METHODS.items() if not unmet(replace(plain, method=m))]
+            raise InputError(
+                f"{self._choice.name} needs {lacking[0].value}. "
+                f"Methods that can run here: {', '.join(able)}."
+            )
+
+
+def _checked(images: Tensor, what: str) -> Tensor:
+    if not isinstance(images, Tensor) or not images.is_floating_point():
+        kind = images.dtype if isinstance(images, Tensor) else type(images).__name__
+        raise InputError(
+            f"The {what} is {kind}. Give a float tensor, normalised as the model expects."
+        )
+    if images.ndim < 2 or len(images) == 0 or (images.ndim == 3 and len(images) == 3):
+        raise InputError(
+            f"The {what} has shape {tuple(images.shape)}. Give at least one image, as N × C × H × W; "
+            "`image[None]` makes a batch of one."
+        )
+    if not images.isfinite().all():
+        bad = (~images.isfinite()).flatten(1).any(1).nonzero().flatten().tolist()
+        raise InputError(
+            f"The {what} holds NaN or infinity in images {bad[:10]}. Drop or repair them; "
+            "the adapter is unchanged."
+        )
+    return images
+
+
+def _per_channel(name: str, values: Channels) -> Tensor:
+    problem = InputError(
+        f"{name} is {values!r}. Give one finite number, or one for each of 3 channels."
+    )
+    try:
+        array = np.asarray(values.cpu() if isinstance(values, Tensor) else values, np.float64)
+    except (TypeError, ValueError):
+        raise problem from None
+    if array.size not in (1, 3) or not np.isfinite(array).all():
+        raise problem
+    if name == "std" and array.min() <= 0:
+        raise InputError(f"std is {values!r}. Give numbers above zero.")
+    return torch.tensor(array).view(-1, 1, 1)

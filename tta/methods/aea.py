@@ -1,0 +1,63 @@
+import math
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from tta.losses import energy, entropy, lcs, sfea
+from tta.methods.base import Learner, Need
+from tta.methods.options import LearnerOptions, Share, Weight, by_classes
+from tta.models.anatomy import classifier_weight
+
+
+class AeaOptions(LearnerOptions):
+    sfea_weight: Weight = 1.0  # λ₁
+    lcs_weight: Weight = 25.0  # λ₂
+    low_energy_fraction: Annotated[float, Field(gt=0, le=1)] = 0.5  # α
+    exact_fraction: bool = False  # the authors' code rounds α up to 1/2, 1/3, 1/4, …
+    confidence_threshold: Share  # C₀
+    energy_penalty: Literal["softplus", "hinge"] = "softplus"
+    energy_target: Literal["batch", "source"] = "batch"  # "source" is the oracle of Figure 2
+
+
+class Aea(Learner):
+    """Adaptive energy alignment. Choi et al., ICLR 2025.
+
+    L = mean H + λ₁·SFEA + λ₂·LCS (Eq. 7), from one pass.
+    """
+
+    title = "AEA"
+    Options = AeaOptions
+    options: AeaOptions
+    defaults = {"confidence_threshold": by_classes(0.99, 0.66, 0.33)}
+    protocols = {"continual": {"restore_probability": 0.01}}
+
+    @classmethod
+    def needs(cls, options: AeaOptions) -> set[Need]:  # type: ignore[override]
+        extra = {
+            Need.CLASSIFIER: options.lcs_weight > 0,
+            Need.CLEAN_IMAGES: options.energy_target == "source",
+        }
+        return super().needs(options) | {need for need, applies in extra.items() if applies}
+
+    def loss(self, logits: Tensor) -> Tensor:
+        o = self.options
+        fraction = o.low_energy_fraction
+        if not o.exact_fraction:
+            fraction = 1 / math.floor(1 / fraction)
+        target = self.source_energy(len(logits)) if o.energy_target == "source" else None
+        loss = entropy(logits).mean()
+        loss = loss + o.sfea_weight * sfea(logits, fraction, o.energy_penalty, target=target)
+        if o.lcs_weight:
+            weight = classifier_weight(self.network.classifier)
+            loss = loss + o.lcs_weight * lcs(logits, weight, o.confidence_threshold)
+            confident = logits.detach().softmax(1).amax(1) >= o.confidence_threshold
+            self.log["kept"] = float(confident.float().mean())
+        return loss
+
+    @torch.no_grad()
+    def source_energy(self, samples: int) -> Tensor:
+        """The mean energy of a random clean batch under the model as it is now."""
+        count = len(self.network.example) if self.network.dense else samples
+        return energy(self.forward(self.network.clean_sample(count, self.generator))).mean()

@@ -1,0 +1,176 @@
+"""The base of every method. A method sees images and a model: never a label, a path or a logger."""
+
+from collections.abc import Callable, Iterable, Sequence
+from enum import Enum
+from functools import partial
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.optim import SGD, Adam, AdamW, Optimizer
+
+from tta.losses import as_rows
+from tta.methods.network import Network
+from tta.methods.options import LearnerOptions, Options, Values
+from tta.models import anatomy, norms
+from tta.models.substitution import Substitutes
+
+Gradients = Sequence[Tensor]
+
+
+class Need(Enum):
+    """What a method asks of its model or caller. The value completes "<method> needs …"."""
+
+    NORM = "a norm layer with a scale or shift to train, and this model has none"
+    BATCH_NORM = "BatchNorm layers, and this model has none"
+    CLASSIFIER = "a linear layer that writes the logits, and this model has none"
+    ROTATION_HEAD = "a rotation head (a method `rotation_logits`), and this model has none"
+    WHOLE_IMAGE = "one prediction per image, and this model gives one per pixel"
+    CLEAN_IMAGES = "`clean_images=` with these options (EATA's term is off at fisher_weight=0)"
+
+
+class Method:
+    """Turns a batch into logits, and may change its own state on the way."""
+
+    title: ClassVar[str]
+    revision: ClassVar[int] = 1  # raise it when behaviour changes: old records stop matching
+    Options: ClassVar[type[Options]] = Options
+    defaults: ClassVar[Values] = {}
+    protocols: ClassVar[dict[str, Values]] = {}
+    requires: ClassVar[tuple[Need, ...]] = ()
+    mode: Substitutes = norms.BATCH  # of its norm layers, unless a pass names another
+
+    def __init__(self, network: Network, options: Options, seed: int) -> None:
+        self.network, self.options = network, options
+        self.generator = torch.Generator().manual_seed(seed)
+        self.rng = np.random.default_rng(seed)
+        self.log: dict[str, float] = {}  # figures of the last batch
+        self.setup()
+
+    @classmethod
+    def needs(cls, options: Options) -> set[Need]:
+        return set(cls.requires)
+
+    def setup(self) -> None:
+        """Create whatever the method remembers. A reset builds a new method, so this is all."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.network(images, self.mode)
+
+    def __call__(self, images: Tensor) -> Tensor:
+        with torch.no_grad():
+            return self.forward(images)
+
+
+_OPTIMIZERS: dict[str, Callable[..., Optimizer]] = {
+    "sgd": partial(SGD, momentum=0.9),
+    "nesterov": partial(SGD, momentum=0.9, nesterov=True),
+    "plain_sgd": SGD,
+    "adam": Adam,
+    "adamw": partial(AdamW, weight_decay=0.01),
+}
+_NEEDED_TO_TRAIN = {
+    "norm": {Need.NORM},
+    "norm_low": {Need.NORM},
+    "batch_norm": {Need.NORM, Need.BATCH_NORM},
+    "feature_extractor": {Need.CLASSIFIER},
+    "all": set(),
+}
+
+
+class Learner(Method):
+    """A method that trains. By default: one pass, which is the prediction, then a step on `loss`."""
+
+    Options: ClassVar[type[LearnerOptions]] = LearnerOptions
+    options: LearnerOptions
+
+    def __init__(self, network: Network, options: LearnerOptions, seed: int) -> None:
+        self.parameters = [p.requires_grad_() for p in _trainable(network, options.trainable)]
+        self.source_parameters = [p.detach().clone() for p in self.parameters]
+        self.optimizer = _OPTIMIZERS[options.optimizer](self.parameters, options.lr, foreach=True)
+        super().__init__(network, options, seed)
+
+    @classmethod
+    def needs(cls, options: LearnerOptions) -> set[Need]:  # type: ignore[override]
+        return super().needs(options) | _NEEDED_TO_TRAIN[options.trainable]
+
+    def __call__(self, images: Tensor) -> Tensor:
+        logits = self.forward(images)
+        self.step(self.gradients(self.loss(as_rows(logits))))
+        return logits
+
+    def loss(self, logits: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def gradients(self, loss: Tensor, retain_graph: bool = False) -> Gradients:
+        return torch.autograd.grad(
+            loss, self.parameters, retain_graph=retain_graph, materialize_grads=True
+        )
+
+    def mean_gradients(self, losses: Iterable[Tensor], count: int) -> Gradients:
+        """The gradient of Σ losses / count, holding one loss's graph at a time."""
+        total = [torch.zeros_like(p) for p in self.parameters]
+        for loss in losses:
+            torch._foreach_add_(total, list(self.gradients(loss)), alpha=1 / count)
+        return total
+
+    @torch.no_grad()
+    def step(self, gradients: Gradients) -> None:
+        for parameter, gradient in zip(self.parameters, gradients, strict=True):
+            parameter.grad = gradient
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        self.after_step()
+        if probability := self.options.restore_probability:  # CoTTA's stochastic restoration
+            for parameter, source in zip(self.parameters, self.source_parameters, strict=True):
+                restored = torch.rand(parameter.shape, generator=self.generator) < probability
+                parameter.copy_(torch.where(restored.to(parameter.device), source, parameter))
+
+    def after_step(self) -> None:
+        """Runs without gradients, between the optimiser's step and any restoration."""
+
+    @torch.no_grad()
+    def move_towards(self, targets: Sequence[Tensor], share: float = 1.0) -> None:
+        """θ ← (1 − share)·θ + share·targets; exactly the targets at share 1."""
+        for parameter, target in zip(self.parameters, targets, strict=True):
+            parameter.copy_(target if share == 1 else parameter.lerp(target, share))
+
+
+class Selection(NamedTuple):
+    """The samples that a filter keeps, and their weighted entropy."""
+
+    kept: Tensor
+    weights: Tensor
+    loss: Tensor
+
+
+class FilteringLearner(Learner):
+    """Learns from the samples that `select` keeps, and takes no step when it keeps none."""
+
+    def __call__(self, images: Tensor) -> Tensor:
+        logits = self.forward(images)
+        rows = as_rows(logits)
+        selection = self.select(images, rows)
+        self.log["kept"] = float(selection.kept.float().mean())
+        if self.log["kept"]:
+            self.step(self.descent(images, rows, selection))
+        return logits
+
+    def select(self, images: Tensor, logits: Tensor) -> Selection:
+        raise NotImplementedError
+
+    def descent(self, images: Tensor, logits: Tensor, selection: Selection) -> Gradients:
+        """The gradient to step with. ReTTA adds its terms here."""
+        return self.gradients(selection.loss)
+
+
+def _trainable(network: Network, which: str) -> list[nn.Parameter]:
+    model = network.model
+    if which in ("norm", "norm_low"):
+        return anatomy.norm_parameters(model, low_only=which == "norm_low")
+    if which == "batch_norm":
+        return [p for layer in anatomy.batch_norms(model) for p in layer.parameters(False)]
+    frozen = network.classifier if which == "feature_extractor" else []
+    fixed = {p for layer in frozen for p in layer.parameters()}
+    return [p for p in model.parameters() if p not in fixed and p.is_floating_point()]

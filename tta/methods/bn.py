@@ -1,0 +1,25 @@
+from tta.methods.base import Method, Need
+from tta.methods.options import Options, Share
+from tta.models import norms
+
+
+class BnOptions(Options):
+    stored_weight: Share = 0.0
+    unbiased: bool = False
+
+
+class Bn(Method):
+    """Normalise with the test batch's statistics. Schneider et al., NeurIPS 2020, Eq. 3.
+
+    μ = ρ·μ_stored + (1 − ρ)·μ_batch, and σ² likewise. Nothing carries over between batches.
+    """
+
+    title = "BN"
+    Options = BnOptions
+    options: BnOptions
+    protocols = {"ttab": {"unbiased": True}}
+    requires = (Need.BATCH_NORM,)
+
+    def setup(self) -> None:
+        if self.options.stored_weight or self.options.unbiased:
+            self.mode = norms.blended(self.options.stored_weight, self.options.unbiased)

@@ -1,0 +1,111 @@
+"""A model as methods use it: images in, float32 logits out, by the fastest safe path."""
+
+import copy
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from tta.errors import InputError
+from tta.models import anatomy
+from tta.models.hardware import autocast
+from tta.models.substitution import Substitutes, substituting
+from tta.models.winograd import fast_convolutions
+
+
+@dataclass
+class Network:
+    model: nn.Module
+    precision: str
+    mean: Tensor  # of the normalisation that the images already have, C × 1 × 1
+    std: Tensor
+    clean_images: Tensor | None
+    example: Tensor  # two images, to learn the model's shape from
+
+    def __post_init__(self) -> None:
+        self.channels_last = self.example.ndim == 4
+        with torch.no_grad():
+            try:
+                logits = self(self.example, {})
+            except RuntimeError:  # a model that calls `.view` needs the default layout
+                self.channels_last = False
+                logits = self(self.example, {})
+        self.classes: int = logits.shape[1]
+        self.dense = logits.ndim > 2
+
+    def __call__(
+        self, images: Tensor, mode: Substitutes, function: Callable[[Tensor], Any] | None = None
+    ) -> Tensor:
+        """The logits of the model, or of a `function` of it, with its norm layers in `mode`."""
+        if self.channels_last:
+            images = images.contiguous(memory_format=torch.channels_last)
+            mode = {**fast_convolutions(images.device, self.precision), **mode}
+        else:
+            images = images.contiguous()
+        with autocast(images.device, self.precision), substituting(mode):
+            output = (function or self.model)(images)
+        return anatomy.logits_of(output)
+
+    @cached_property
+    def classifier(self) -> list[anatomy.LinearLayer]:
+        with torch.enable_grad():
+            return anatomy.find_classifier(self.model, self.example.contiguous())
+
+    def with_features(self, images: Tensor, mode: Substitutes) -> tuple[Tensor, Tensor]:
+        """The logits, and the N × d features that the classifier reads."""
+        with _inputs_of(self.classifier) as inputs:
+            logits = self(images, mode)
+        features = [x.reshape(len(x), x.shape[1], -1).mean(2).to(logits.dtype) for x in inputs]
+        if len({x.shape for x in features}) > 1:  # as in `anatomy.classifier_weight`
+            return logits, torch.cat(features, 1)
+        return logits, torch.stack(features).mean(0)
+
+    def frozen_copy(self) -> "Network":
+        return replace(self, model=copy.deepcopy(self.model).requires_grad_(False))
+
+    def in_float32(self) -> "Network":
+        network = copy.copy(self)
+        network.precision = "float32"
+        return network
+
+    def clean_sample(self, count: int, generator: torch.Generator) -> Tensor:
+        """`count` of the clean images at random, or all of them in order if there are no more."""
+        images = self.clean_images
+        assert images is not None  # the adapter has checked `Need.CLEAN_IMAGES`
+        if len(images) > count:
+            images = images[torch.randperm(len(images), generator=generator)[:count]]
+        return images.detach().to(self.example, copy=True)
+
+    def augmented(self, images: Tensor, augment: Callable[[Tensor], Tensor]) -> Tensor:
+        """Apply `augment`, a function of pixels in [0, 1], to normalised images."""
+        if images.ndim != 4 or images.shape[1] not in (1, 3):
+            raise InputError(
+                f"A batch of shape {tuple(images.shape)} cannot be augmented. Give N × 3 × H × W or "
+                "N × 1 × H × W images, or choose a method that does not augment, such as tent."
+            )
+        pixels = images * self.std + self.mean
+        if pixels.min() < -0.5 or pixels.max() > 1.5:
+            warnings.warn(
+                "This method augments pixels in [0, 1], and these lie far outside. Give tta.adapt "
+                "the mean= and std= with which the images were normalised.",
+                stacklevel=1,
+            )
+        return (augment(pixels) - self.mean) / self.std
+
+
+@contextmanager
+def _inputs_of(layers: list[anatomy.LinearLayer]) -> Iterator[list[Tensor]]:
+    inputs: list[Tensor] = []
+    hooks = [
+        layer.register_forward_pre_hook(lambda _, args: inputs.append(args[0])) for layer in layers
+    ]
+    try:
+        yield inputs
+    finally:
+        for hook in hooks:
+            hook.remove()

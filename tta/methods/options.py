@@ -1,0 +1,73 @@
+"""Options and protocols, as data.
+
+A method's options are resolved in layers, each over the last: the fields of its `Options` class,
+the protocol's optimiser, the method's `defaults`, its entry for the protocol, and the caller's.
+A value may be a rule, a function of the `Setting`.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Weight = Annotated[float, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+Count = Annotated[int, Field(ge=1)]
+Values = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What defaults may depend on. A run knows all of it without data or weights."""
+
+    classes: int
+    batch_size: int
+    transformer: bool
+    batch_norm: bool
+    clean_images: bool
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class LearnerOptions(Options):
+    lr: Weight
+    optimizer: Literal["sgd", "nesterov", "plain_sgd", "adam", "adamw"]
+    trainable: Literal["norm", "norm_low", "batch_norm", "feature_extractor", "all"] = "norm"
+    restore_probability: Share = 0.0
+
+
+def by_classes(few: Any, some: Any, many: Any) -> Callable[[Setting], Any]:
+    """Values published for CIFAR-10, CIFAR-100 and ImageNet, chosen by the nearest class count."""
+    return lambda s: few if s.classes <= 30 else some if s.classes <= 300 else many
+
+
+def share_of_max_entropy(share: float) -> Callable[[Setting], float]:
+    return lambda s: share * math.log(s.classes)
+
+
+IMAGENET_MARGIN = 0.4 * math.log(1000)
+
+
+def imagenet_lr(s: Setting) -> float:
+    """SAR's rates, scaled to the batch size."""
+    return 1e-3 * s.batch_size / 64 if s.transformer else 2.5e-4 * min(s.batch_size / 32, 1)
+
+
+def imagenet_lr_doubled_for_one(s: Setting) -> float:
+    return imagenet_lr(s) * (2 if s.batch_size == 1 else 1)
+
+
+PROTOCOLS: dict[str, Values] = {
+    "standard": {
+        "optimizer": "sgd",
+        "lr": lambda s: 2.5e-4 if s.classes > 200 and not s.transformer else 1e-3,
+    },
+    "ttab": {"optimizer": "nesterov", "lr": 1e-3},  # Zhao et al. (2023), as AEA uses it
+    "imagenet": {"optimizer": "sgd", "lr": imagenet_lr},  # SAR, DeYO and ReTTA
+    "continual": {"optimizer": "adam", "lr": 1e-3},  # CoTTA on CIFAR
+}

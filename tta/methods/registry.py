@@ -1,0 +1,124 @@
+"""Methods by name, and their options resolved."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from pydantic import ValidationError
+
+from tta.errors import InputError, explain, require_known
+from tta.methods.aea import Aea
+from tta.methods.base import Learner, Method
+from tta.methods.bn import Bn
+from tta.methods.cmf import Cmf
+from tta.methods.come import ComeOnEata, ComeOnTent
+from tta.methods.conjugate_pl import ConjugatePl
+from tta.methods.cotta import Cotta
+from tta.methods.custom import LossFunction, from_loss, name_of
+from tta.methods.deyo import Deyo
+from tta.methods.eata import Eata
+from tta.methods.memo import Memo
+from tta.methods.note import Note
+from tta.methods.options import PROTOCOLS, Options, Setting
+from tta.methods.retta import RettaOnDeyo, RettaOnEata, RettaOnSar
+from tta.methods.roid import Roid
+from tta.methods.rotta import Rotta
+from tta.methods.sar import Sar
+from tta.methods.shot import Shot
+from tta.methods.source import Source
+from tta.methods.t3a import T3a
+from tta.methods.tea import Tea
+from tta.methods.tent import Tent
+from tta.methods.ttt import Ttt
+
+METHODS: dict[str, type[Method]] = {
+    "source": Source,
+    "bn": Bn,
+    "tent": Tent,
+    "shot": Shot,
+    "t3a": T3a,
+    "ttt": Ttt,
+    "note": Note,
+    "conjugate_pl": ConjugatePl,
+    "eata": Eata,
+    "sar": Sar,
+    "tea": Tea,
+    "memo": Memo,
+    "deyo": Deyo,
+    "cotta": Cotta,
+    "rotta": Rotta,
+    "roid": Roid,
+    "cmf": Cmf,
+    "come": ComeOnTent,
+    "aea": Aea,
+    "retta": RettaOnDeyo,
+}
+# Methods that sit on top of another, which their option `base` names.
+_BASES: dict[str, dict[str, type[Method]]] = {
+    "come": {"tent": ComeOnTent, "eata": ComeOnEata},
+    "retta": {"deyo": RettaOnDeyo, "eata": RettaOnEata, "sar": RettaOnSar},
+}
+_registered: dict[str, LossFunction] = {}
+
+Function = TypeVar("Function", bound=LossFunction)
+
+
+def list_methods() -> list[str]:
+    """The names that `adapt` accepts: the built-in ones, then those from `register_loss`."""
+    return [*METHODS, *_registered]
+
+
+def register_loss(function: Function, name: str | None = None) -> Function:
+    """Make a function from N × K logits to a loss usable by name; also works as a decorator.
+
+    The name is the function's own unless one is given. Registering it again replaces it.
+    """
+    if not callable(function):
+        raise InputError(f"{function!r} is not a function. Call register_loss(function, name).")
+    name = (name or name_of(function)).lower()
+    if name in METHODS:
+        raise InputError(f"{name!r} is a built-in method. Register the loss under another name.")
+    _registered[name] = function
+    return function
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A method as the caller asked for it, before the model and data settle its defaults."""
+
+    name: str
+    method: type[Method]
+    protocol: str
+    options: Mapping[str, Any]
+    function: LossFunction | None = None
+
+    def resolve(self, setting: Setting) -> Options:
+        method = self.method
+        require_known("protocol", self.protocol, PROTOCOLS)
+        for option in self.options:
+            require_known(f"{self.name} option", option, method.Options.model_fields)
+        optimizer = PROTOCOLS[self.protocol] if issubclass(method, Learner) else {}
+        layers = optimizer | method.defaults | method.protocols.get(self.protocol, {})
+        values = {
+            key: value(setting) if callable(value) else value for key, value in layers.items()
+        }
+        given = {k: v.item() if isinstance(v, np.generic) else v for k, v in self.options.items()}
+        try:
+            return method.Options(**values | given)
+        except ValidationError as error:
+            raise explain(error, f"{self.name} option") from None
+
+
+def choose(method: str | LossFunction, protocol: str, options: Mapping[str, Any]) -> Choice:
+    if callable(method):
+        return Choice(
+            name_of(method), from_loss(method, name_of(method)), protocol, options, method
+        )
+    require_known("method", method, list_methods())
+    if function := _registered.get(method):
+        return Choice(method, from_loss(function, method), protocol, options, function)
+    if method in _BASES and "base" in options:
+        require_known(f"{method} base", options["base"], _BASES[method])
+        return Choice(method, _BASES[method][options["base"]], protocol, options)
+    return Choice(method, METHODS[method], protocol, options)

@@ -1,0 +1,104 @@
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from tta.losses import energy, tcc
+from tta.methods.base import FilteringLearner, Gradients, Need, Selection
+from tta.methods.deyo import Deyo, DeyoOptions
+from tta.methods.eata import Eata, EataOptions
+from tta.methods.options import Count, LearnerOptions, Weight
+from tta.methods.sar import Sar, SarOptions
+from tta.models import anatomy, norms
+from tta.score_matching import Form, Sign, basis, random_projections, score_matching, ssm_weight
+
+_EXACT_TRACE_LIMIT = 256  # input values; the exact trace costs a backward pass for each
+
+
+class RettaOptions(LearnerOptions):
+    entropy_weight: Weight = 1.0
+    ssm_weight: Weight | None = None  # λ₁; None finds it for each batch
+    tcc_weight: Weight = 1.0  # λ₂
+    score_matching: Form = "ssm"
+    hessian_sign: Sign = "corrected"
+    projection: Literal["gaussian", "rademacher", "sphere"] = "gaussian"
+    trace_probes: Count = 4  # for "sm" on inputs too large for the exact trace
+    clamp_alpha: bool = False
+    average_over: Literal["selected", "weighted", "batch"] = "selected"
+
+
+class Retta(FilteringLearner):
+    """Entropy with its energy dual. Park et al., NeurIPS 2025, written from the authors' slides.
+
+    L = L_EM + λ₁·L_SSM + λ₂·L_TCC, where a base method supplies the filter and L_EM.
+    """
+
+    title = "ReTTA"
+    options: RettaOptions
+    requires = (Need.WHOLE_IMAGE,)
+
+    def descent(self, images: Tensor, logits: Tensor, selection: Selection) -> Gradients:
+        o = self.options
+        if not selection.kept.any():  # only SAR steps then
+            return super().descent(images, logits, selection)
+        shares = self.shares(selection)
+        loss = o.entropy_weight * selection.loss + o.tcc_weight * (shares * tcc(logits)).sum()
+        if o.ssm_weight == 0:
+            self.log["ssm_weight"] = 0.0
+            return self.gradients(loss)
+
+        g_ssm = self.gradients(self.ssm_loss(images, shares))
+        weight = o.ssm_weight if _flat(g_ssm).isfinite().all() else 0.0
+        if weight is None:
+            g_entropy = self.gradients(selection.loss, retain_graph=True)
+            weight = ssm_weight(_flat(g_entropy), _flat(g_ssm), o.clamp_alpha)
+        self.log["ssm_weight"] = weight
+        rest = self.gradients(loss)
+        return [g + weight * s for g, s in zip(rest, g_ssm, strict=True)] if weight else rest
+
+    def shares(self, selection: Selection) -> Tensor:
+        """Each sample's weight in the two added terms."""
+        if self.options.average_over == "batch":
+            return torch.full_like(selection.weights, 1 / len(selection.kept))
+        shares = selection.kept.to(selection.weights) / selection.kept.sum()
+        return shares * selection.weights if self.options.average_over == "weighted" else shares
+
+    def ssm_loss(self, images: Tensor, shares: Tensor) -> Tensor:
+        o = self.options
+        if not anatomy.batch_norms(self.network.model):  # then the other samples play no part
+            images, shares = images[shares > 0], shares[shares > 0]
+        x = images.detach().requires_grad_()
+        with sdpa_kernel(SDPBackend.MATH):  # fused attention has no second derivative
+            logits = self.network.in_float32()(x, norms.WRITTEN_OUT)
+        used = shares > 0
+        v = self.projections(x) * used.view(-1, *[1] * (x.ndim - 1))
+        losses = score_matching(-energy(logits)[used].sum(), x, v, o.score_matching, o.hessian_sign)
+        return (shares * losses).sum()
+
+    def projections(self, x: Tensor) -> Tensor:
+        o = self.options
+        if o.score_matching != "sm":
+            return random_projections(x, 1, o.projection, self.generator)
+        if x[0].numel() <= _EXACT_TRACE_LIMIT:
+            return basis(x)
+        return random_projections(x, o.trace_probes, "rademacher", self.generator)
+
+
+def _flat(gradients: Gradients) -> Tensor:
+    return torch.cat([gradient.flatten() for gradient in gradients])
+
+
+class RettaOnDeyo(Retta, Deyo):  # type: ignore[misc]
+    class Options(RettaOptions, DeyoOptions):
+        base: Literal["deyo"] = "deyo"
+
+
+class RettaOnEata(Retta, Eata):  # type: ignore[misc]
+    class Options(RettaOptions, EataOptions):
+        base: Literal["eata"] = "eata"
+
+
+class RettaOnSar(Retta, Sar):  # type: ignore[misc]
+    class Options(RettaOptions, SarOptions):
+        base: Literal["sar"] = "sar"

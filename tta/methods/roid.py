@@ -1,0 +1,56 @@
+import torch.nn.functional as F
+from torch import Tensor
+
+from tta.losses import entropy, symmetric_cross_entropy
+from tta.methods.consistency import AugmentingLearner, AugmentingOptions
+from tta.methods.options import Count, Share
+
+
+def soft_likelihood_ratio(logits: Tensor) -> Tensor:
+    p = logits.softmax(1).clamp(max=0.99)
+    return -(p * (p / (1 - p) + 1e-5).log()).sum(1)
+
+
+def _minmax(values: Tensor) -> Tensor:
+    return (values - values.min()) / (values.max() - values.min())
+
+
+class RoidOptions(AugmentingOptions):
+    weight_momentum: Share = 0.99
+    batch_size: Count  # divides the loss, also in a short last batch
+
+
+class Roid(AugmentingLearner):
+    """Weighted self-training, a pull towards the source, and a class prior on the prediction.
+
+    Marsden et al., WACV 2024, Section 4.
+    """
+
+    title = "ROID"
+    Options = RoidOptions
+    options: RoidOptions
+    defaults = {"batch_size": lambda s: s.batch_size}
+    protocols = {"imagenet": {"optimizer": "nesterov", "lr": 2.5e-4}}
+
+    def setup(self) -> None:
+        classes = self.network.classes
+        self.mean_prediction = self.network.example.new_full((classes,), 1 / classes)
+
+    def __call__(self, images: Tensor) -> Tensor:
+        logits = self.forward(images)
+        p = logits.detach().softmax(1)
+        diversity = _minmax(1 - F.cosine_similarity(p, self.mean_prediction[None]))
+        weights = (3 * diversity * _minmax(-entropy(logits.detach()))).exp()
+        kept = (diversity >= diversity.mean()) & weights.isfinite()  # 0/0 when all are equal
+        self.mean_prediction = self.mean_prediction.lerp(p.mean(0), 0.1)
+        self.log["kept"] = float(kept.float().mean())
+        if self.log["kept"]:
+            z, augmented = logits[kept], self.forward(self.augment(images[kept], degrade=False))
+            losses = soft_likelihood_ratio(z) + symmetric_cross_entropy(z, augmented)
+            self.step(self.gradients((weights[kept] * losses).sum() / self.options.batch_size))
+        marginal = p.mean(0)
+        smoothing = 1 / min(p.shape) / marginal.max()
+        return logits.detach() * (marginal + smoothing) / (1 + smoothing * p.shape[1])
+
+    def after_step(self) -> None:
+        self.move_towards(self.source_parameters, 1 - self.options.weight_momentum)

@@ -1,0 +1,66 @@
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from tta.losses import energy
+from tta.methods.base import Learner
+from tta.methods.options import Count, LearnerOptions, Share, Weight
+
+
+class TeaOptions(LearnerOptions):
+    langevin_steps: Annotated[int, Field(ge=0)] = 20
+    langevin_step_size: Weight = 0.1
+    langevin_noise: Weight = 0.01
+    reinit_probability: Share = 0.05
+    buffer_size: Count = 10_000
+    init_range: Annotated[tuple[float, float], Field(strict=False)] = (-1.0, 1.0)
+
+
+class Tea(Learner):
+    """Test-time energy adaptation by contrastive divergence. Yuan et al., CVPR 2024, Section 3.
+
+    L = mean E(x) − mean E(x̃), where x̃ is drawn from the model by Langevin dynamics.
+    """
+
+    title = "TEA"
+    Options = TeaOptions
+    options: TeaOptions
+
+    def setup(self) -> None:
+        self.buffer = torch.empty(0)
+        self.filled = torch.zeros(self.options.buffer_size, dtype=torch.bool)
+
+    def __call__(self, images: Tensor) -> Tensor:
+        samples = self.sample_like(images)
+        contrast = energy(self.forward(images)).mean() - energy(self.forward(samples)).mean()
+        self.step(self.gradients(contrast))
+        with torch.no_grad():
+            return self.forward(images)
+
+    def sample_like(self, images: Tensor) -> Tensor:
+        o, generator = self.options, self.generator
+        if self.buffer.shape[1:] != images.shape[1:]:
+            # 6 GB at 224 px, so it stays on the CPU, where a slot takes memory once it is written.
+            self.buffer = torch.empty(o.buffer_size, *images.shape[1:], dtype=images.dtype)
+            self.filled.fill_(False)
+        slots = torch.randint(o.buffer_size, (len(images),), generator=generator)
+        new = slots[~self.filled[slots]].unique()
+        self.buffer[new], self.filled[new] = self.noise(len(new)), True
+        x = self.buffer[slots]
+        restarted = torch.rand(len(x), generator=generator) < o.reinit_probability
+        x[restarted] = self.noise(int(restarted.sum()))
+        x = x.to(images.device)
+        for _ in range(o.langevin_steps):
+            (slope,) = torch.autograd.grad(energy(self.forward(x.requires_grad_())).sum(), x)
+            jitter = torch.randn(x.shape, generator=generator).to(x)
+            x = x.detach() - o.langevin_step_size * slope + o.langevin_noise * jitter
+        for slot, sample in zip(slots, x.cpu(), strict=True):  # in order: a slot may repeat
+            self.buffer[slot] = sample
+        return x
+
+    def noise(self, count: int) -> Tensor:
+        low, high = self.options.init_range
+        uniform = torch.rand(count, *self.buffer.shape[1:], generator=self.generator)
+        return (low + (high - low) * uniform).to(self.buffer)

@@ -1,0 +1,1 @@
+"""Architectures, their weights and training, and the modes of their norm layers."""

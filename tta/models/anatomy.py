@@ -1,0 +1,127 @@
+"""Finding the parts of any model: its logits, its norm layers and its classifier."""
+
+import copy
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from tta.errors import InputError
+from tta.losses import widen
+
+LinearLayer = nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d
+
+_LAST_STAGE = re.compile(r"(^|\.)layer4\.")
+# Blocks 9 to 11 as timm, torchvision and transformers name them, and a norm outside all blocks.
+_TOP_OF_TRANSFORMER = re.compile(
+    r"(blocks\.|encoder_layer_|layers?\.)(9|10|11)\.|(^|\.)(?<!embed\.)(norm|fc_norm|ln|layernorm)$"
+)
+
+
+def working_copy(model: nn.Module) -> nn.Module:
+    """A copy to adapt: unwrapped, in evaluation mode, in at least float32, nothing trainable."""
+    if not isinstance(model, nn.Module):
+        raise InputError(f"The model is a {type(model).__name__}. Give a torch.nn.Module.")
+    model = getattr(model, "_orig_mod", model)  # inside torch.compile
+    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        model = model.module
+    model = copy.deepcopy(model)
+    if any(type(module).__name__.startswith("FrozenBatchNorm") for module in model.modules()):
+        from timm.layers.norm_act import unfreeze_batch_norm_2d
+
+        model = unfreeze_batch_norm_2d(model).to(next(model.buffers()).device)
+    if any(p.dtype in (torch.float16, torch.bfloat16) for p in model.parameters()):
+        model.float()  # steps this small would be lost in half precision
+    model.zero_grad()
+    return model.eval().requires_grad_(False)
+
+
+def logits_of(output: Any) -> Tensor:
+    """The logits in what a model returns: a tensor, `.logits`, `["out"]` or a tuple's first item."""
+    logits = getattr(output, "logits", output)
+    if isinstance(logits, Mapping):
+        logits = logits.get("logits", logits.get("out"))
+    elif isinstance(logits, tuple | list) and logits:
+        logits = logits[0]
+    if not isinstance(logits, Tensor) or logits.ndim < 2 or logits.shape[1] < 2:
+        found = (
+            f"shape {tuple(logits.shape)}" if isinstance(logits, Tensor) else type(output).__name__
+        )
+        raise InputError(
+            f"The model returned {found}. Make it return logits for at least two classes, N × K or "
+            "N × K × H × W, as a tensor or as `.logits`."
+        )
+    return widen(logits)
+
+
+def batch_norms(model: nn.Module) -> list[_BatchNorm]:
+    return [module for module in model.modules() if isinstance(module, _BatchNorm)]
+
+
+def is_transformer(model: nn.Module) -> bool:
+    return any(
+        hasattr(module, "num_heads") or hasattr(module, "num_attention_heads")
+        for module in model.modules()
+    )
+
+
+def norm_parameters(model: nn.Module, low_only: bool = False) -> list[nn.Parameter]:
+    """Scale and shift of every norm layer; with `low_only`, SAR's set, without the top layers."""
+    layers = {name: module for name, module in model.named_modules() if _is_norm(module)}
+    if low_only:
+        top = _TOP_OF_TRANSFORMER if is_transformer(model) else _LAST_STAGE
+        layers = {name: layer for name, layer in layers.items() if not top.search(name)} or layers
+    return list(dict.fromkeys(p for layer in layers.values() for p in layer.parameters(False)))
+
+
+def _is_norm(module: nn.Module) -> bool:
+    # The norm layers of torch, timm and others share no base class, only the word, and
+    # parameters with one value per channel.
+    if isinstance(module, nn.LayerNorm | nn.RMSNorm):
+        return True
+    named_so = any("Norm" in cls.__name__ for cls in type(module).__mro__)
+    return named_so and all(p.squeeze().ndim <= 1 for p in module.parameters(False))
+
+
+def linear_layers(model: nn.Module) -> list[LinearLayer]:
+    return [module for module in model.modules() if isinstance(module, LinearLayer)]
+
+
+def find_classifier(model: nn.Module, images: Tensor) -> list[LinearLayer]:
+    """The linear layers that write the logits, whatever their names: usually one, maybe none.
+
+    The graph is cut after each linear layer, so only the last ones on the way to the logits get a
+    gradient. That passes over auxiliary heads.
+    """
+    cuts: list[tuple[LinearLayer, Tensor]] = []
+
+    def cut(layer: Any, inputs: Any, output: Tensor) -> Tensor:
+        cuts.append((layer, output.detach().requires_grad_()))
+        return cuts[-1][1].clone()
+
+    hooks = [layer.register_forward_hook(cut) for layer in linear_layers(model)]
+    try:
+        logits = logits_of(model(images))
+    finally:
+        for hook in hooks:
+            hook.remove()
+    if not logits.requires_grad:
+        return []
+    gradients = torch.autograd.grad(logits.sum(), [end for _, end in cuts], allow_unused=True)
+    last = [layer for (layer, _), g in zip(cuts, gradients, strict=True) if g is not None]
+    if any(len(layer.weight) != logits.shape[1] for layer in last):
+        return []
+    return list(dict.fromkeys(last))
+
+
+def classifier_weight(classifier: list[LinearLayer]) -> Tensor:
+    """W, K × d. Convolutions are summed over their taps, and parallel heads are summed."""
+    weights = [
+        layer.weight.detach().reshape(*layer.weight.shape[:2], -1).sum(2) for layer in classifier
+    ]
+    if len({weight.shape for weight in weights}) > 1:  # heads on different features
+        return torch.cat(weights, 1)
+    return torch.stack(weights).sum(0)

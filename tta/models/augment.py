@@ -1,0 +1,25 @@
+"""The batch transforms that source training and test-time training share."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def crop_and_flip(images: Tensor, padding: int, generator: torch.Generator) -> Tensor:
+    """For each of N × C × H × W images, a random crop after zero padding, and a random mirror."""
+    count, _, height, width = images.shape
+    top, left = torch.randint(2 * padding + 1, (2, count, 1), generator=generator)
+    mirrored = torch.rand(count, 1, generator=generator) < 0.5
+    rows, columns = top + torch.arange(height), left + torch.arange(width)
+    columns = torch.where(mirrored, columns.flip(1), columns)
+    padded = F.pad(images, (padding,) * 4)
+    crops = padded[torch.arange(count)[:, None, None], :, rows[:, :, None], columns[:, None, :]]
+    return crops.permute(0, 3, 1, 2)
+
+
+def rotate(images: Tensor, turns: Tensor) -> Tensor:
+    """Turn square image i by `turns[i]` quarter turns anticlockwise."""
+    rotated = images.clone()
+    for k in (1, 2, 3):
+        rotated[turns == k] = images[turns == k].rot90(k, (2, 3))
+    return rotated

@@ -1,0 +1,25 @@
+"""Change what a torch function computes for the length of a block, leaving the model as it is."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from torch.overrides import TorchFunctionMode
+
+Substitutes = Mapping[Callable[..., Any], Callable[..., Any]]
+
+
+class substituting(TorchFunctionMode):
+    """Inside the block, and on this thread only, a call to a key of `substitutes` goes to its value.
+
+    This reaches every subclass of a layer, such as timm's norms with a built-in activation, which
+    swapping modules would break. A substitute that calls the original gets the original.
+    """
+
+    def __init__(self, substitutes: Substitutes) -> None:
+        super().__init__()
+        self.substitutes = substitutes
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        return self.substitutes.get(func, func)(*args, **(kwargs or {}))

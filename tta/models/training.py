@@ -1,0 +1,115 @@
+"""Source training: classification with the rotation task beside it, resumable after any epoch."""
+
+import functools
+import math
+import pickle
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from torch import Tensor
+from tqdm import tqdm
+
+from tta.data.datasets import DATASETS
+from tta.data.images import LabelledImages, Pixels, to_input
+from tta.errors import InputError
+from tta.files import atomic_write
+from tta.models.augment import crop_and_flip, rotate
+from tta.models.hardware import autocast
+from tta.models.recipes import Recipe
+from tta.models.resnet import CifarResNet
+from tta.models.shards import sharded_backward
+from tta.models.substitution import substituting
+from tta.models.winograd import fast_convolutions
+
+
+def untrained_model(recipe: Recipe) -> CifarResNet:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(recipe.seed)
+        return CifarResNet(DATASETS[recipe.dataset].classes, recipe.blocks, recipe.norm)
+
+
+def train(
+    recipe: Recipe, examples: LabelledImages, state_file: Path, device: torch.device, precision: str
+) -> CifarResNet:
+    """Train by `recipe`, continuing from `state_file` and saving to it after every epoch."""
+    model = untrained_model(recipe).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimizer = torch.optim.SGD(
+        model.parameters(), recipe.lr, momentum=0.9, weight_decay=recipe.weight_decay
+    )
+    done = _resume(state_file, recipe, model, optimizer) if state_file.exists() else 0
+    per_epoch = math.ceil(len(examples) / recipe.batch_size)
+    steps = recipe.epochs * per_epoch
+
+    loss = functools.partial(_loss, recipe, device, precision)
+
+    bar = tqdm(desc="training", total=steps, initial=done * per_epoch, mininterval=1)
+    with bar, sharded_backward(model, loss, recipe.shards) as backward:
+        for epoch in range(done, recipe.epochs):
+            for step, batch in enumerate(_epoch(recipe, examples, epoch), start=epoch * per_epoch):
+                backward(*batch)
+                optimizer.param_groups[0]["lr"] = recipe.lr_at((step + 0.5) / steps)
+                optimizer.step()
+                bar.update()
+            state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
+            with atomic_write(state_file) as file:
+                torch.save({"recipe": asdict(recipe), "epochs_done": epoch + 1, **state}, file)
+    return model.eval()
+
+
+def _epoch(
+    recipe: Recipe, examples: LabelledImages, epoch: int
+) -> Iterator[tuple[Pixels, NDArray]]:
+    # A generator per epoch: a resumed run draws what an unbroken one would.
+    generator = torch.Generator().manual_seed(recipe.seed * 1000 + epoch)
+    for batch in torch.randperm(len(examples), generator=generator).split(recipe.batch_size):
+        images = torch.from_numpy(examples.images[batch.numpy()])
+        if recipe.crop_and_flip:
+            images = crop_and_flip(images.permute(0, 3, 1, 2), 4, generator).permute(0, 2, 3, 1)
+        yield images.numpy(), examples.labels[batch.numpy()]
+
+
+def _loss(
+    recipe: Recipe,
+    device: torch.device,
+    precision: str,
+    model: CifarResNet,
+    images: Pixels,
+    labels: NDArray,
+) -> Tensor:
+    dataset = DATASETS[recipe.dataset]
+    x = to_input(np.ascontiguousarray(images), dataset.mean, dataset.std, device)
+    # The batch is shuffled, so its first images are a random few; at 4, each gets every turn.
+    copies = torch.arange(max(4, round(recipe.rotations * len(x))), device=device)
+    chosen = copies % len(x)
+    turns = (chosen + copies // len(x)) % 4
+    with autocast(device, precision), substituting(fast_convolutions(device, precision)):
+        class_loss = F.cross_entropy(model(x), torch.tensor(labels, device=device))
+        rotation_loss = F.cross_entropy(model.rotation_logits(rotate(x[chosen], turns)), turns)
+    return class_loss + recipe.rotation_weight * rotation_loss
+
+
+def _resume(path: Path, recipe: Recipe, model: CifarResNet, optimizer: torch.optim.SGD) -> int:
+    remedy = "Delete it to train from the start."
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+    except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
+        raise InputError(f"The training state {path} is damaged. {remedy}") from error
+    if state["recipe"] != asdict(recipe):
+        raise InputError(f"The training state {path} follows another recipe. {remedy}")
+    model.load_state_dict(state["model"])
+    optimizer.load_state_dict(state["optimizer"])
+    return state["epochs_done"]
+
+
+@torch.no_grad()
+def clean_error(model: CifarResNet, recipe: Recipe, examples: LabelledImages) -> float:
+    """Percent of `examples` that the model gets wrong, in float32."""
+    dataset, device = DATASETS[recipe.dataset], model.classifier.weight.device
+    batches = torch.from_numpy(examples.images).split(100)
+    logits = torch.cat([model(to_input(b, dataset.mean, dataset.std, device)) for b in batches])
+    return 100 * float((logits.argmax(1).cpu().numpy() != examples.labels).mean())

@@ -1,0 +1,134 @@
+"""Faster float32 3 × 3 convolutions for CPUs whose widest instructions are AVX2.
+
+PyTorch multiplies directly there, at about half the speed of the kernel in `winograd.c`. That is
+compiled on first use. On other hardware, or with no C compiler, PyTorch's own convolution runs.
+"""
+
+import ctypes
+import functools
+import hashlib
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tta.files import atomic_write, cache_dir
+from tta.models.substitution import Substitutes
+
+_SOURCE = Path(__file__).with_suffix(".c")
+_COMPILE = ("cc", "-O2", "-march=haswell", "-ffp-contract=fast", "-fopenmp", "-shared", "-fPIC")
+_BLOCK = 16  # tiles at a time: few enough to stay in cache, enough to repay reading the filters
+
+# A filter g becomes G g Gᵀ; on flattened filters that is one 36 × 9 matrix.
+_G = torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]])
+_FILTER_TRANSFORM = torch.kron(_G, _G).float() / 24**2
+
+
+def fast_convolutions(device: torch.device, precision: str) -> Substitutes:
+    """The substitute for `torch.conv2d` where this kernel is the faster, else nothing."""
+    return {torch.conv2d: _conv2d} if _available(device, precision) else {}
+
+
+def _available(device: torch.device, precision: str) -> bool:
+    return (
+        (device.type, precision) == ("cpu", "float32")
+        and torch.backends.cpu.get_cpu_capability() == "AVX2"
+        and _kernel(16, 16) is not None
+    )
+
+
+@functools.cache
+def _kernel(inputs: int, outputs: int) -> ctypes.CDLL | None:
+    sizes = (f"-DINPUTS={inputs}", f"-DOUTPUTS={outputs}", f"-DBLOCK={_BLOCK}")
+    command = (*_COMPILE, *sizes)
+    version = hashlib.sha256(_SOURCE.read_bytes() + repr(command).encode()).hexdigest()[:16]
+    path = cache_dir() / "kernels" / f"winograd-{version}.so"
+    try:
+        if not path.exists():
+            with tempfile.TemporaryDirectory() as folder, atomic_write(path) as file:
+                built = Path(folder, path.name)
+                subprocess.run([*command, _SOURCE, "-o", built], check=True, capture_output=True)
+                file.write(built.read_bytes())
+        return ctypes.CDLL(str(path))
+    except (OSError, subprocess.CalledProcessError):
+        return None
+
+
+def _conv2d(*args: Any, **kwargs: Any) -> Tensor:
+    if len(args) != 7 or not _qualifies(*args):  # nn.Conv2d passes all seven by position
+        return torch.conv2d(*args, **kwargs)
+    x, weight, bias = args[:3]
+    y = _Convolution.apply(x, weight)
+    return y if bias is None else y + bias[:, None, None]
+
+
+def _qualifies(x: Tensor, weight: Tensor, bias: Tensor | None, *geometry: object) -> bool:
+    return (
+        geometry == ((1, 1), (1, 1), (1, 1), 1)  # stride, padding, dilation, groups
+        and weight.shape[2:] == (3, 3)
+        and all(
+            channels % 16 == 0 and channels <= 128 for channels in weight.shape[:2]
+        )  # wider: no gain
+        and x.ndim == 4
+        and x.shape[1] == weight.shape[1]
+        and min(x.shape[2:]) >= 4
+        and x.dtype == weight.dtype == torch.float32
+        and x.is_cpu
+        and weight.is_cpu
+        and not torch.is_autocast_enabled("cpu")
+        and _kernel(weight.shape[1], weight.shape[0]) is not None
+        and _kernel(weight.shape[0], weight.shape[1]) is not None  # for the input's gradient
+    )
+
+
+class _Convolution(torch.autograd.Function):
+    """Its input gradient is again this convolution, so derivatives of any order follow."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(x if weight.requires_grad else None, weight)
+        outputs = len(weight)
+        filters = _FILTER_TRANSFORM @ weight.permute(2, 3, 1, 0).reshape(9, -1)
+        shape = (len(x), outputs, *x.shape[2:])
+        y = torch.empty(shape, dtype=x.dtype, device=x.device, memory_format=torch.channels_last)
+        _call("convolve", x, outputs, filters, y)
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:  # type: ignore[override]
+        x, weight = ctx.saved_tensors
+        for_input, for_weight = ctx.needs_input_grad
+        dx = _Convolution.apply(dy, weight.flip(2, 3).transpose(0, 1)) if for_input else None
+        return dx, _weight_gradient(x, weight, dy) if for_weight else None
+
+
+def _weight_gradient(x: Tensor, weight: Tensor, dy: Tensor) -> Tensor:
+    if torch.is_grad_enabled():  # someone will differentiate the result
+        return torch.nn.grad.conv2d_weight(x, weight.shape, dy, padding=1)
+    outputs, inputs = weight.shape[:2]
+    per_thread = x.new_zeros(torch.get_num_threads(), 36, inputs * outputs)
+    _call("filter_gradient", x, outputs, _channels_last(dy), per_thread)
+    gradient = _FILTER_TRANSFORM.T @ per_thread.sum(0)
+    return gradient.view(3, 3, inputs, outputs).permute(3, 2, 0, 1)
+
+
+class _Shape(ctypes.Structure):
+    _fields_ = tuple((name, ctypes.c_ssize_t) for name in ("images", "height", "width", "threads"))
+
+
+def _channels_last(x: Tensor) -> Tensor:
+    return x.contiguous(memory_format=torch.channels_last)
+
+
+def _call(function: str, x: Tensor, outputs: int, operand: Tensor, result: Tensor) -> None:
+    images, inputs, height, width = x.shape
+    threads = torch.get_num_threads()
+    scratch = x.new_empty(threads * _BLOCK * (36 * (inputs + outputs) + 16))
+    tensors = (_channels_last(x), operand, result, scratch)
+    getattr(_kernel(inputs, outputs), function)(
+        _Shape(images, height, width, threads),
+        *(ctypes.c_void_p(tensor.data_ptr()) for tensor in tensors),
+    )

@@ -1,0 +1,61 @@
+"""Computing the records that are missing, and summing up how that went."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from tqdm import tqdm
+
+from tta.data.datasets import load_split
+from tta.errors import InputError
+from tta.models.recipes import Recipe
+from tta.runs.local import Local
+from tta.runs.run import Run
+from tta.runs.tasks import Task
+from tta.runs.workspace import Workspace
+
+if TYPE_CHECKING:
+    from tta.runs.slurm import Slurm
+
+
+class RunsFailed(InputError):
+    """Some runs raised an error. The others are on record."""
+
+
+def missing(runs: Iterable[Run], workspace: Workspace, fresh: bool = False) -> list[Run]:
+    return [run for run in dict.fromkeys(runs) if fresh or not workspace.store.find(run)]
+
+
+def compute(runs: list[Run], workspace: Workspace, launcher: "Local | Slurm", fresh: bool) -> None:
+    """Give every run a record. With `fresh`, each old record stays until its new one is whole."""
+    runs = missing(runs, workspace, fresh)
+    if not runs:
+        return
+    launcher.parallel(workspace)  # refuses a device that is not here
+    for shift in dict.fromkeys(run.shift for run in runs):
+        shift.require(workspace.data)
+    for model in dict.fromkeys(run.model for run in runs):
+        if isinstance(model.source, Recipe):
+            if workspace.needs_training(model):
+                load_split(model.source.dataset, "train", workspace.data)
+                launcher.train(workspace, model.name, model.source)
+            workspace.load_model(model)  # one error for a bad checkpoint, not one for each run
+
+    failures: dict[str, list[Run]] = defaultdict(list)
+    outcomes = launcher.perform([Task(run, replace=fresh) for run in runs], workspace)
+    with closing(outcomes):
+        for outcome in tqdm(outcomes, "runs", len(runs), unit="run", smoothing=0):
+            run = outcome.task.run
+            if outcome.state == "failed":
+                failures[outcome.cause].append(run)
+            elif (record := workspace.store.find(run)) and (record.diverged or record.collapsed):
+                trouble = "diverged" if record.diverged else "collapsed onto one class"
+                tqdm.write(f"{run} {trouble}", file=sys.stderr)
+    if failures:
+        count = sum(map(len, failures.values()))
+        lines = [f"{count} of {len(runs)} runs failed. The same command tries only those again."]
+        for cause, failed in failures.items():
+            lines += [cause, *(f"  {run}" for run in failed)]
+        raise RunsFailed("\n".join(lines))

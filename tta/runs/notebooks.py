@@ -1,0 +1,128 @@
+"""The notebooks as files: finding one, asking what it needs, and executing it with papermill."""
+
+import contextlib
+import io
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tta.errors import InputError, require_known
+from tta.files import PROJECT, atomic_write
+from tta.runs.run import Run
+
+
+@dataclass(frozen=True)
+class Notebook:
+    path: Path
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+    def read(self) -> Any:
+        try:
+            import jupytext
+        except ImportError:
+            raise InputError(
+                "Notebooks need the book's tools. Run `pip install '.[book]'`."
+            ) from None
+        return jupytext.read(self.path)
+
+    @cached_property
+    def parameters(self) -> list[str]:
+        variables: dict[str, Any] = {}
+        for cell in self.read().cells:
+            if "parameters" in cell.metadata.get("tags", ()):
+                exec(cell.source, {}, variables)
+        return list(variables)
+
+    def runs(self, parameters: Mapping[str, Any]) -> list[Run]:
+        """What its variable `runs` holds after the cell tagged `runs`, without starting a kernel."""
+        cells = [cell for cell in self.read().cells if cell.cell_type == "code"]
+        if not any("runs" in cell.metadata.get("tags", ()) for cell in cells):
+            return []
+        variables: dict[str, Any] = {"__name__": "__main__"}
+        for cell in cells:
+            try:
+                with contextlib.redirect_stdout(io.StringIO()):
+                    exec(compile(cell.source, self.path, "exec"), variables)
+            except InputError:
+                raise
+            except Exception as error:
+                raise self._failure(type(error).__name__, str(error), cell.source) from error
+            if "parameters" in cell.metadata.get("tags", ()):
+                variables |= self._own(parameters)
+            if "runs" in cell.metadata.get("tags", ()):
+                break
+        return list(dict.fromkeys(run for group in variables["runs"].values() for run in group))
+
+    def execute(self, parameters: Mapping[str, Any], output: Path) -> Any:
+        """Run it in this Python and write the result to `output`."""
+        source = self.read()
+        import nbformat
+        import papermill
+
+        try:
+            executed = papermill.execute_notebook(
+                source,
+                None,
+                self._own(parameters),
+                kernel_name="python3",
+                language="python",
+                cwd=self.path.parent.parent,
+                progress_bar=False,
+                kernel_manager_class=_this_python(),
+                extra_arguments=["--IPKernelApp.log_level=ERROR"],
+            )
+        except papermill.PapermillExecutionError as error:
+            raise self._failure(error.ename, error.evalue, error.source) from error
+        executed.metadata.pop(
+            "papermill", None
+        )  # it can hold local paths, and the site serves this file
+        with atomic_write(output) as file:
+            file.write(nbformat.writes(executed).encode())
+        return executed
+
+    def _own(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in parameters.items() if name in self.parameters}
+
+    def _failure(self, kind: str, message: str, cell: str) -> InputError:
+        if kind in ("InputError", "RunsFailed"):
+            return InputError(f"{self.name}: {message}")
+        return InputError(
+            f"{self.name}: {kind}: {message}\nIn the cell that starts `{cell.strip().splitlines()[0]}`. "
+            f"Mend it, then run `tta reproduce {self.name}`."
+        )
+
+
+def find_notebooks(prefixes: list[str] | None = None, project: Path = PROJECT) -> list[Notebook]:
+    """Those that the prefixes name, each of which must fit one only; with no prefix, all."""
+    paths = {path.stem: path for path in sorted(project.glob("notebooks/[!._]*.py"))}
+    if not paths:
+        raise InputError(f"There are no notebooks in {project}. Run this in a clone of energy-tta.")
+    names = []
+    for prefix in (Path(given).name.removesuffix(".py") for given in prefixes or paths):
+        matches = (
+            [prefix] if prefix in paths else [name for name in paths if name.startswith(prefix)]
+        )
+        if len(matches) > 1:
+            raise InputError(
+                f"{prefix!r} fits several notebooks. Choose from: {', '.join(matches)}."
+            )
+        names += matches or [prefix]
+        require_known("notebook", names[-1], paths)
+    return [Notebook(paths[name]) for name in dict.fromkeys(names)]
+
+
+def _this_python() -> type:
+    from jupyter_client.kernelspec import KernelSpecManager
+    from jupyter_client.manager import AsyncKernelManager
+
+    class ThisPython(AsyncKernelManager):
+        # With no folder of registered kernels to search, "python3" is the running interpreter.
+        def __init__(self, **kwargs: Any) -> None:
+            super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **kwargs)
+
+    return ThisPython

@@ -1,0 +1,44 @@
+"""Where a figure was measured. Nothing here may hold a path or a host's name."""
+
+import functools
+import platform
+import subprocess
+from typing import Any
+
+import numpy as np
+import torch
+
+from tta.files import PROJECT
+from tta.models.hardware import device_name
+from tta.models.winograd import fast_convolutions
+
+
+def environment(device: torch.device, precision: str) -> dict[str, Any]:
+    return {
+        "device": device_name(device),
+        "precision": precision,
+        "convolutions": "winograd" if fast_convolutions(device, precision) else "torch",
+        "threads": torch.get_num_threads(),
+        "versions": {
+            "python": platform.python_version(),
+            "torch": str(torch.__version__),
+            "numpy": np.__version__,
+        },
+        "commit": _commit(),
+    }
+
+
+@functools.cache
+def _commit() -> str | None:
+    """The checkout's commit, with "+" if `tta/` differs from it."""
+
+    def git(*arguments: str) -> str:
+        command = ["git", "--no-optional-locks", "-C", str(PROJECT), *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+
+    try:
+        return git("rev-parse", "--short=12", "HEAD") + "+" * bool(
+            git("status", "--porcelain", "tta")
+        )
+    except (OSError, subprocess.CalledProcessError):
+        return None

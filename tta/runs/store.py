@@ -1,0 +1,59 @@
+"""The records of a results folder: one JSON file for each run, named by its key."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from tta.errors import InputError
+from tta.files import atomic_write
+from tta.runs.record import FORMAT, Record
+from tta.runs.run import Run
+
+
+@dataclass(frozen=True)
+class Store:
+    results: Path
+
+    def path(self, run: Run) -> Path:
+        return self.results / "records" / f"{run.key}.json"
+
+    def find(self, run: Run) -> Record | None:
+        path = self.path(run)
+        return read_record(path) if path.exists() else None
+
+    def save(self, record: Record) -> None:
+        with atomic_write(self.path(record.run)) as file:
+            file.write(record.model_dump_json().encode() + b"\n")
+
+    def readable(self) -> Iterator[Record]:
+        for path in sorted(self.results.glob("records/*.json")):
+            with suppress(InputError):  # reported by whatever needs that record
+                yield read_record(path)
+
+
+def read_record(path: Path) -> Record:
+    try:
+        content = json.loads(path.read_bytes())
+        version = int(content["format"])
+        record = Record.model_validate(content) if version <= FORMAT else None
+    except (ValueError, KeyError, TypeError) as error:
+        cause = (
+            error.errors()[0]["msg"] if isinstance(error, ValidationError) else "not a whole record"
+        )
+        raise _damaged(path, cause) from error
+    if record is None:
+        raise InputError(f"The record {path} has format {version}. Upgrade energy-tta to read it.")
+    if record.run.key != path.stem:
+        raise _damaged(path, "it describes another run")
+    return record
+
+
+def _damaged(path: Path, cause: str) -> InputError:
+    return InputError(
+        f"The record {path} is damaged ({cause}). Restore it from git, or delete it and "
+        "`tta reproduce` will compute it again."
+    )

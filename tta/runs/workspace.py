@@ -1,0 +1,69 @@
+"""Where runs read and write, what they run on, and the source models that they find there."""
+
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+
+from tta.data.datasets import load_split
+from tta.files import RESULTS, exclusive
+from tta.models.checkpoints import SourceModel, load_checkpoint, load_pretrained, save_checkpoint
+from tta.models.hardware import choose_device, choose_precision
+from tta.models.recipes import Pretrained, Recipe
+from tta.models.training import clean_error, train
+from tta.runs.provenance import environment
+from tta.runs.run import ModelSpec
+from tta.runs.store import Store
+
+
+@dataclass(frozen=True)
+class Workspace:
+    results: Path
+    data: Path
+    device: str = "auto"
+    precision: str = "auto"
+
+    @property
+    def store(self) -> Store:
+        return Store(self.results)
+
+    @property
+    def scratch(self) -> Path:
+        """For work in progress. Deleting it loses no result."""
+        return self.results / ".work"
+
+    def checkpoint(self, name: str) -> Path:
+        """This folder's own checkpoint; failing that the committed one, if there is one."""
+        own, committed = (
+            root / "checkpoints" / f"{name}.safetensors" for root in (self.results, RESULTS)
+        )
+        return committed if committed.exists() and not own.exists() else own
+
+    def needs_training(self, model: ModelSpec) -> bool:
+        return isinstance(model.source, Recipe) and not self.checkpoint(model.name).exists()
+
+    def load_model(self, model: ModelSpec) -> SourceModel:
+        if isinstance(model.source, Pretrained):
+            return _pretrained(model.source)
+        return load_checkpoint(self.checkpoint(model.name), model.source)
+
+    def train_model(self, name: str, recipe: Recipe) -> Path:
+        """Train into this folder, continuing any earlier attempt, unless that is already done."""
+        path, state = (
+            self.results / "checkpoints" / f"{name}.safetensors",
+            self.scratch / f"{name}.state",
+        )
+        device = choose_device(self.device)
+        precision = choose_precision(self.precision, device)
+        with exclusive(path), exclusive(state):
+            if not path.exists():
+                examples, test = (
+                    load_split(recipe.dataset, s, self.data) for s in ("train", "test")
+                )
+                model = train(recipe, examples, state, device, precision)
+                error = clean_error(model, recipe, test)
+                save_checkpoint(path, model, recipe, error, environment(device, precision))
+                state.unlink()
+        return path
+
+
+_pretrained = functools.lru_cache(maxsize=1)(load_pretrained)
