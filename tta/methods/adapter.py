@@ -93,7 +93,7 @@ class Adapter:
             self.model = anatomy.working_copy(model)
             self._source_state = copy.deepcopy(self.model.state_dict())
         self._batch_norms = anatomy.batch_norms(self.model)
-        self.precision = choose_precision(precision, self._like().device)
+        self.precision = choose_precision(precision, self._like().device, self.model)
         carried = getattr(self.model, "pretrained_cfg", None) or {}
         self._mean = _per_channel("mean", carried.get("mean", 0.0) if mean is None else mean)
         self._std = _per_channel("std", carried.get("std", 1.0) if std is None else std)

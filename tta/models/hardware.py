@@ -5,8 +5,10 @@ import re
 from pathlib import Path
 
 import torch
+from torch import nn
 
 from tta.errors import InputError, require_known
+from tta.models import winograd
 
 PRECISIONS = ("float32", "bfloat16", "auto")
 
@@ -26,12 +28,18 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
-def choose_precision(name: str, device: torch.device) -> str:
-    """`auto` is bfloat16 where the hardware has instructions for it, else float32."""
+def choose_precision(name: str, device: torch.device, model: nn.Module) -> str:
+    """`auto` is bfloat16 where the hardware has instructions for it, unless float32 is faster.
+
+    On a CPU without AMX it is, for a narrow network: Winograd's convolution needs its accuracy.
+    """
     require_known("precision", name, PRECISIONS)
     if name != "auto":
         return name
-    return "bfloat16" if has_bfloat16(device) else "float32"
+    if not has_bfloat16(device):
+        return "float32"
+    vectors_only = device.type == "cpu" and "amx_bf16" not in _cpu_info("flags").split()
+    return "float32" if vectors_only and winograd.does_most_of(model) else "bfloat16"
 
 
 def has_bfloat16(device: torch.device) -> bool:

@@ -4,16 +4,17 @@
 // A 4 x 4 tile of the output is A' [U * (B' d B)] A, where d is the 6 x 6 input patch, U the
 // transformed filter, and * a product over channels at each of the 36 points.
 // Images are float32, N x H x W x C. winograd.py compiles this file once for each layer width,
-// defining INPUTS and OUTPUTS (channels, multiples of 16) and BLOCK (tiles transformed at a time).
+// defining INPUTS and OUTPUTS (channels, multiples of 16), BLOCK (tiles transformed at a time) and
+// LANES (floats in a vector register: 8 or 16).
 
 #include <stddef.h>
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 6")
+#define UNROLL _Pragma("GCC unroll 8")
 #define FOR(i, n) for (ptrdiff_t i = 0; i < (n); i++)
 
 // A thread's scratch holds BLOCK tiles, STRIDE floats apart; the 16 spare ones avoid cache aliasing.
-enum { LANES = 8, POINTS = 36, STRIDE = POINTS * (INPUTS + OUTPUTS) + 16 };
+enum { POINTS = 36, STRIDE = POINTS * (INPUTS + OUTPUTS) + 16 };
 typedef float vec __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 #define AT(pointer) (*(vec *)(pointer))
 
@@ -106,17 +107,18 @@ INLINE void store_tile(Shape s, const float *from, ptrdiff_t tile, float *y) {
     }
 }
 
-// c = a b, or c += a b, in 4 x 16 pieces that stay in registers. The other arguments are strides.
+// c = a b, or c += a b, in pieces that stay in registers. The other arguments are strides.
+enum { ROWS = LANES / 2, VECTORS = OUTPUTS % (2 * LANES) ? 1 : 2 };
 INLINE void multiply(ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t depth, int add,
                      const float *a, ptrdiff_t a_row, ptrdiff_t a_column,
                      const float *b, ptrdiff_t b_row, float *c, ptrdiff_t c_row) {
-    for (ptrdiff_t j = 0; j < columns; j += 2 * LANES)
-        for (ptrdiff_t i = 0; i < rows; i += 4) {
-            vec sum[4][2];
-            UNROLL FOR(r, 4) FOR(h, 2) sum[r][h] = add ? AT(c + (i + r) * c_row + j + h * LANES) : (vec){0};
-            _Pragma("GCC unroll 4") FOR(k, depth) UNROLL FOR(r, 4) FOR(h, 2)
+    for (ptrdiff_t j = 0; j < columns; j += VECTORS * LANES)
+        for (ptrdiff_t i = 0; i < rows; i += ROWS) {
+            vec sum[ROWS][VECTORS];
+            UNROLL FOR(r, ROWS) FOR(h, VECTORS) sum[r][h] = add ? AT(c + (i + r) * c_row + j + h * LANES) : (vec){0};
+            _Pragma("GCC unroll 4") FOR(k, depth) UNROLL FOR(r, ROWS) FOR(h, VECTORS)
                 sum[r][h] += a[(i + r) * a_row + k * a_column] * AT(b + k * b_row + j + h * LANES);
-            UNROLL FOR(r, 4) FOR(h, 2) AT(c + (i + r) * c_row + j + h * LANES) = sum[r][h];
+            UNROLL FOR(r, ROWS) FOR(h, VECTORS) AT(c + (i + r) * c_row + j + h * LANES) = sum[r][h];
         }
 }
 

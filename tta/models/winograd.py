@@ -1,6 +1,6 @@
-"""Faster float32 3 × 3 convolutions for CPUs whose widest instructions are AVX2.
+"""Faster float32 3 × 3 convolutions for narrow layers on x86 CPUs.
 
-PyTorch multiplies directly there, at about half the speed of the kernel in `winograd.c`. That is
+PyTorch multiplies directly there, at half the speed of the kernel in `winograd.c` or less. That is
 compiled on first use. On other hardware, or with no C compiler, PyTorch's own convolution runs.
 """
 
@@ -13,13 +13,18 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from tta.files import atomic_write, cache_dir
 from tta.models.substitution import Substitutes
 
 _SOURCE = Path(__file__).with_suffix(".c")
-_COMPILE = ("cc", "-O2", "-march=haswell", "-ffp-contract=fast", "-fopenmp", "-shared", "-fPIC")
+_COMPILE = ("cc", "-O2", "-ffp-contract=fast", "-fopenmp", "-shared", "-fPIC")
+_TARGETS = {
+    "AVX2": ("-march=haswell", "-DLANES=8"),
+    "AVX512": ("-march=skylake-avx512", "-DLANES=16"),
+}
+_WIDEST = 128  # channels; beyond that, transforming the filters eats the gain
 _BLOCK = 16  # tiles at a time: few enough to stay in cache, enough to repay reading the filters
 
 # A filter g becomes G g Gᵀ; on flattened filters that is one 36 × 9 matrix.
@@ -32,10 +37,22 @@ def fast_convolutions(device: torch.device, precision: str) -> Substitutes:
     return {torch.conv2d: _conv2d} if _available(device, precision) else {}
 
 
+def does_most_of(model: nn.Module) -> bool:
+    """Whether most of the model's weights are in convolutions that this kernel takes on."""
+    layers = [layer for layer in model.modules() if isinstance(layer, nn.Conv2d)]
+    taken = sum(
+        c.weight.numel()
+        for c in layers
+        if _suits(c.weight, (c.stride, c.padding, c.dilation, c.groups))
+    )
+    most = 2 * taken > sum(parameter.numel() for parameter in model.parameters())
+    return most and _available(torch.device("cpu"), "float32")
+
+
 def _available(device: torch.device, precision: str) -> bool:
     return (
         (device.type, precision) == ("cpu", "float32")
-        and torch.backends.cpu.get_cpu_capability() == "AVX2"
+        and torch.backends.cpu.get_cpu_capability() in _TARGETS
         and _kernel(16, 16) is not None
     )
 
@@ -43,7 +60,7 @@ def _available(device: torch.device, precision: str) -> bool:
 @functools.cache
 def _kernel(inputs: int, outputs: int) -> ctypes.CDLL | None:
     sizes = (f"-DINPUTS={inputs}", f"-DOUTPUTS={outputs}", f"-DBLOCK={_BLOCK}")
-    command = (*_COMPILE, *sizes)
+    command = (*_COMPILE, *_TARGETS[torch.backends.cpu.get_cpu_capability()], *sizes)
     version = hashlib.sha256(_SOURCE.read_bytes() + repr(command).encode()).hexdigest()[:16]
     path = cache_dir() / "kernels" / f"winograd-{version}.so"
     try:
@@ -65,13 +82,17 @@ def _conv2d(*args: Any, **kwargs: Any) -> Tensor:
     return y if bias is None else y + bias[:, None, None]
 
 
-def _qualifies(x: Tensor, weight: Tensor, bias: Tensor | None, *geometry: object) -> bool:
+def _suits(weight: Tensor, geometry: tuple[object, ...]) -> bool:
     return (
         geometry == ((1, 1), (1, 1), (1, 1), 1)  # stride, padding, dilation, groups
         and weight.shape[2:] == (3, 3)
-        and all(
-            channels % 16 == 0 and channels <= 128 for channels in weight.shape[:2]
-        )  # wider: no gain
+        and all(channels % 16 == 0 and channels <= _WIDEST for channels in weight.shape[:2])
+    )
+
+
+def _qualifies(x: Tensor, weight: Tensor, bias: Tensor | None, *geometry: object) -> bool:
+    return (
+        _suits(weight, geometry)
         and x.ndim == 4
         and x.shape[1] == weight.shape[1]
         and min(x.shape[2:]) >= 4

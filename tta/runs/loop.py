@@ -39,8 +39,8 @@ class Step(NamedTuple):
 
 def execute(run: Run, workspace: Workspace) -> Record:
     device = choose_device(workspace.device)
-    precision = choose_precision(workspace.precision, device)
     source, test_set = workspace.load_model(run.model), run.shift.load(workspace.data)
+    precision = choose_precision(workspace.precision, device, source.model)
     provenance = Provenance(
         weights=source.weights, clean_error=source.clean_error, **environment(device, precision)
     )

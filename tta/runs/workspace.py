@@ -9,7 +9,7 @@ from tta.files import RESULTS, exclusive
 from tta.models.checkpoints import SourceModel, load_checkpoint, load_pretrained, save_checkpoint
 from tta.models.hardware import choose_device, choose_precision
 from tta.models.recipes import Pretrained, Recipe
-from tta.models.training import clean_error, train
+from tta.models.training import clean_error, train, untrained_model
 from tta.runs.provenance import environment
 from tta.runs.run import ModelSpec
 from tta.runs.store import Store
@@ -53,7 +53,7 @@ class Workspace:
             self.scratch / f"{name}.state",
         )
         device = choose_device(self.device)
-        precision = choose_precision(self.precision, device)
+        precision = choose_precision(self.precision, device, untrained_model(recipe))
         with exclusive(path), exclusive(state):
             if not path.exists():
                 examples, test = (
