@@ -148,7 +148,7 @@ At the `{lab.scale}` scale, each step changes the mean error by:
 # in our copy of the paper, its review version.
 
 # %%
-deviations = report.published("aea", 15, field="std").rename(labels)
+deviations = report.published("aea", 1, field="std").rename(labels)
 report.spread_table(records, deviations, "cifar10_c")
 
 # %% tags=["remove-input"]

@@ -1,13 +1,21 @@
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from hypothesis import settings
+
+from tta.models.recipes import MODELS
+from tta.runs import Lab
+from tta.runs.workspace import Workspace
 
 # Tiny tensors run fastest on one thread, here and in the commands that tests start.
 torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"
+settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
+settings.load_profile("quick")
 
 
 def pytest_addoption(parser):
@@ -21,6 +29,31 @@ def pytest_addoption(parser):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def smoke_checkpoint(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    return Workspace(folder, folder, "cpu").train_model("resnet8_digits", MODELS["resnet8_digits"])
+
+
+@pytest.fixture
+def lab(tmp_path, smoke_checkpoint):
+    """A few short smoke streams, in a results folder that holds only the trained model."""
+    shutil.copytree(smoke_checkpoint.parent, tmp_path / "results" / "checkpoints")
+    return Lab(
+        scale="smoke",
+        results=tmp_path / "results",
+        data=tmp_path / "data",
+        device="cpu",
+        jobs=1,
+        corruptions=["gaussian_noise", "contrast"],
+    )
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,7 @@ TRAJECTORIES = json.loads((REFERENCE / "trajectories.json").read_text())
 with np.load(REFERENCE / "trajectories.npz") as _file:
     ARRAYS = {name: torch.from_numpy(_file[name]) for name in _file.files}
 BATCHES = ARRAYS["streams/digits"].clamp(0, 1)  # 6 × 32 × 3 × 8 × 8
+W = torch.tensor([[1.0, 0], [0, 1], [-1, -1]])  # the classifier of the worked examples
 
 
 def trained_toy():
@@ -68,3 +69,17 @@ def state_of(model):
 def changed(before, model):
     """Names of the parameters and buffers that differ from `before`."""
     return {key for key, value in model.state_dict().items() if not torch.equal(value, before[key])}
+
+
+def tiny_vit(classes=10):
+    from timm.models import VisionTransformer
+
+    return VisionTransformer(
+        img_size=8, patch_size=4, num_classes=classes, embed_dim=8, depth=1, num_heads=2
+    )
+
+
+def convnet(norm, classes=10):
+    """An untrained network around the layer that `norm(channels)` makes."""
+    layers = nn.Conv2d(3, 8, 3), norm(8), nn.Tanh(), nn.Conv2d(8, 8, 3), norm(8), nn.Tanh()
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(32, classes))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+import yaml
 from typer import Argument, Option
 
 from tta.data.cifar import CIFAR
@@ -16,6 +17,7 @@ from tta.errors import InputError, require_known
 from tta.files import cache_dir
 from tta.models.checkpoints import load_checkpoint
 from tta.models.recipes import MODELS, Recipe
+from tta.report.speed import speed_tables
 from tta.runs.estimates import Estimator
 from tta.runs.lab import Lab
 from tta.runs.launch import compute, missing
@@ -23,6 +25,7 @@ from tta.runs.local import Local
 from tta.runs.notebooks import Notebook, find_notebooks
 from tta.runs.run import Run
 from tta.runs.slurm import Slurm
+from tta.runs.speed import PARTS, measure
 from tta.workers import keep_freed_memory
 
 app = typer.Typer(
@@ -87,7 +90,7 @@ def reproduce(
         list[str] | None,
         Argument(
             metavar="[NOTEBOOK]... [-p NAME VALUE]...",
-            help="Any unique prefix names a notebook; none means all. -p sets one of its parameters.",
+            help="Any unique prefix names a notebook; none means all. -p sets a parameter.",
         ),
     ] = None,
     scale: Scale = None,
@@ -153,24 +156,18 @@ def benchmark(
     output: Annotated[
         Path | None, Option(help="Where to write. Default: results/benchmark.json.")
     ] = None,
-    parts: Annotated[
-        str, Option(help="Some of steps, sweep, methods, agreement.")
-    ] = "steps,sweep,methods,agreement",
-    images: Annotated[int, Option(min=1, help="Images in each stream of the sweep.")] = 10_000,
-    rounds: Annotated[
-        int, Option(min=1, help="Timed rounds for each ResNet-50 figure; ResNet-26 gets more.")
-    ] = 3,
+    parts: Annotated[str, Option(help="Some of these, with commas.")] = ",".join(PARTS),
+    images: Annotated[int | None, Option(help="Images in each stream. Default: all.")] = None,
+    rounds: Annotated[int, Option(min=1, help="Timed rounds; a small network gets more.")] = 3,
     scale: Scale = None,
     data: Data = None,
+    results: Results = None,
     device: Device = None,
 ) -> None:
     """Time this library against the plain loop, and each method against TENT."""
-    from tta.report.speed import speed_tables
-    from tta.runs.speed import measure
-
-    lab = Lab(**_given(scale=scale, data=data, device=device))
+    lab = Lab(**_given(scale=scale, data=data, results=results, device=device, images=images))
     output = output or lab.workspace.results / "benchmark.json"
-    measure(lab, parts.split(","), images, rounds, output)
+    measure(lab, parts.split(","), rounds, output)
     print(*speed_tables(output).values(), f"Written to {output}", sep="\n\n")
 
 
@@ -180,8 +177,6 @@ def _given(**options: Any) -> dict[str, Any]:
 
 def _split(words: list[str]) -> tuple[list[str], dict[str, Any]]:
     """Notebook names, and the pairs after each -p, which typer has no option type for."""
-    import yaml
-
     prefixes, parameters, rest = [], {}, iter(words)
     for word in rest:
         if word == "-p":
@@ -210,9 +205,8 @@ def _show_plan(
     for name, runs in plan.items():
         print(f"{name:{width}}  {len(runs) - len(to_do[name]):6}  {len(to_do[name]):7}")
     if runs := list(dict.fromkeys(run for group in to_do.values() for run in group)):
-        print(
-            f"\n{len(runs)} runs to do: {Estimator(workspace).describe(runs, launcher.parallel(workspace))}."
-        )
+        estimate = Estimator(workspace).describe(runs, launcher.parallel(workspace))
+        print(f"\n{len(runs)} runs to do: {estimate}.")
         for model in dict.fromkeys(run.model for run in runs):
             if workspace.needs_training(model):
                 print(f"Before them, {model.name} has to be trained.")
@@ -228,9 +222,7 @@ def _execute(notebook: Notebook, parameters: dict[str, Any], results: Path) -> N
 
 
 def main() -> None:
-    signal.signal(
-        signal.SIGTERM, signal.default_int_handler
-    )  # stop workers and jobs, as Ctrl-C does
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop workers, as Ctrl-C does
     try:
         app()
     except InputError as error:
@@ -241,7 +233,5 @@ def main() -> None:
         sys.exit(f"error: {error}. {remedy}; the same command then continues.")
     except SystemExit as stop:
         if stop.code == 130:
-            print(
-                "Stopped. Finished runs are on record; the same command continues.", file=sys.stderr
-            )
+            print("Stopped. Finished work is kept; the same command continues.", file=sys.stderr)
         raise

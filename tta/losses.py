@@ -6,6 +6,7 @@ Equation numbers are those of AEA (Choi et al., ICLR 2025).
 """
 
 import math
+from collections.abc import Callable
 from typing import Literal
 
 import torch
@@ -16,7 +17,7 @@ from tta.errors import InputError, require_known
 
 __all__ = ["energy", "entropy", "lcs", "sfea", "tcc", "two_level_entropy"]
 
-_PENALTIES = {"softplus": F.softplus, "hinge": F.relu}
+_PENALTIES: dict[str, Callable[[Tensor], Tensor]] = {"softplus": F.softplus, "hinge": F.relu}
 
 
 def widen(logits: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ Sign = Literal["corrected", "printed"]
 def score_matching(
     log_density: Tensor, x: Tensor, v: Tensor, form: Form = "ssm", sign: Sign = "corrected"
 ) -> Tensor:
-    """The loss of each of the N samples in `x`, differentiable in whatever `log_density` depends on.
+    """The loss of each of the N samples in `x`, differentiable in what `log_density` depends on.
 
     `log_density` is Σ −E, computed from `x`. `v` holds P projections, P × the shape of `x`, and
     the loss is their mean:

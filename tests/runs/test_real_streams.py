@@ -1,4 +1,4 @@
-"""Whole CIFAR-10-C streams against the errors that AEA's own code gives. Needs `tta data cifar10`."""
+"""Whole CIFAR-10-C streams against the errors of AEA's own code. Needs `tta data cifar10`."""
 
 import pandas as pd
 import pytest

@@ -72,9 +72,9 @@ def _read_archive(cifar: Cifar, archive: Path) -> dict[str, LabelledImages]:
 def _batches_in(tar: tarfile.TarFile, cifar: Cifar) -> Iterator[tuple[str, dict[str, Any]]]:
     for member in tar:
         name = Path(member.name).name
-        if any(name in names for names in cifar.batches.values()):
-            if file := tar.extractfile(member):
-                yield name, _unpickle(file)
+        wanted = any(name in names for names in cifar.batches.values())
+        if wanted and (file := tar.extractfile(member)):
+            yield name, _unpickle(file)
 
 
 def _read_folder(cifar: Cifar, folder: Path) -> dict[str, LabelledImages]:

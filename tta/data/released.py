@@ -64,6 +64,7 @@ def load_released(dataset: str, corruption: str, severity: int, data: Path) -> L
         images, labels = (np.load(data / name / f"{n}.npy", "r") for n in (corruption, "labels"))
     except (OSError, ValueError, EOFError) as error:
         raise InputError(
-            f"The released {DATASETS[dataset].title}-C is not whole in {data}. {how_to_install(name, data)}"
+            f"The released {DATASETS[dataset].title}-C is not whole in {data}. "
+            f"{how_to_install(name, data)}"
         ) from error
     return LabelledImages(images[block], labels[block].astype(np.int64))

@@ -44,12 +44,8 @@ class Shift:
 
     def _regenerated(self, data: Path) -> LabelledImages:
         clean = load_split(self.dataset, "test", data)
-        path = (
-            data
-            / self.dataset
-            / f"regenerated-{self.revision}"
-            / f"{self.corruption}-{self.severity}.npy"
-        )
+        folder = data / self.dataset / f"regenerated-{self.revision}"
+        path = folder / f"{self.corruption}-{self.severity}.npy"
         with exclusive(path):
             try:
                 return LabelledImages(np.load(path, "r"), clean.labels)  # mapped: workers share it

@@ -127,7 +127,7 @@ class Adapter:
 
     @property
     def options(self) -> dict[str, Any]:
-        """Every option in force. Defaults depend on the data, so before a batch: only those given."""
+        """Every option in force; before a batch, which settles the defaults, only those given."""
         return self._method.options.model_dump() if self._method else dict(self._choice.options)
 
     def __repr__(self) -> str:
@@ -198,8 +198,8 @@ def _checked(images: Tensor, what: str) -> Tensor:
         )
     if images.ndim < 2 or len(images) == 0 or (images.ndim == 3 and len(images) == 3):
         raise InputError(
-            f"The {what} has shape {tuple(images.shape)}. Give at least one image, as N × C × H × W; "
-            "`image[None]` makes a batch of one."
+            f"The {what} has shape {tuple(images.shape)}. Give at least one image, as "
+            "N × C × H × W; `image[None]` makes a batch of one."
         )
     if not images.isfinite().all():
         bad = (~images.isfinite()).flatten(1).any(1).nonzero().flatten().tolist()

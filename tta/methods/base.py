@@ -17,6 +17,7 @@ from tta.models import anatomy, norms
 from tta.models.substitution import Substitutes
 
 Gradients = Sequence[Tensor]
+AnyOptions = Options  # inside a method's class, `Options` names its own
 
 
 class Need(Enum):
@@ -41,7 +42,7 @@ class Method:
     requires: ClassVar[tuple[Need, ...]] = ()
     mode: Substitutes = norms.BATCH  # of its norm layers, unless a pass names another
 
-    def __init__(self, network: Network, options: Options, seed: int) -> None:
+    def __init__(self, network: Network, options: AnyOptions, seed: int) -> None:
         self.network, self.options = network, options
         self.generator = torch.Generator().manual_seed(seed)
         self.rng = np.random.default_rng(seed)
@@ -49,7 +50,7 @@ class Method:
         self.setup()
 
     @classmethod
-    def needs(cls, options: Options) -> set[Need]:
+    def needs(cls, options: AnyOptions) -> set[Need]:
         return set(cls.requires)
 
     def setup(self) -> None:
@@ -80,7 +81,7 @@ _NEEDED_TO_TRAIN = {
 
 
 class Learner(Method):
-    """A method that trains. By default: one pass, which is the prediction, then a step on `loss`."""
+    """A method that trains. By default one pass, the prediction, then a step on `loss`."""
 
     Options: ClassVar[type[LearnerOptions]] = LearnerOptions
     options: LearnerOptions

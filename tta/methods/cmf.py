@@ -7,7 +7,10 @@ class CmfOptions(RoidOptions):
 
 
 class Cmf(Roid):
-    """ROID, pulled towards a Kalman-filtered model instead of the source. Lee and Chang, ICLR 2024, Section 3."""
+    """ROID, pulled towards a Kalman-filtered model instead of the source.
+
+    Lee and Chang, ICLR 2024, Section 3.
+    """
 
     title = "CMF"
     Options = CmfOptions

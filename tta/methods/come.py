@@ -18,7 +18,7 @@ def opinion_entropy(logits: Tensor) -> Tensor:
 
 
 class ComeOnTent(Learner):
-    """Minimise entropy conservatively, as that of an opinion. Zhang et al., ICLR 2025, Section 4."""
+    """Minimise entropy conservatively, as an opinion's. Zhang et al., ICLR 2025, Section 4."""
 
     title = "COME"
 

@@ -1,4 +1,4 @@
-"""What the methods that learn from augmented views share: CoTTA's augmentation, and a mean teacher."""
+"""Learning from augmented views: CoTTA's augmentation, and a mean teacher."""
 
 from typing import Literal
 

@@ -40,9 +40,10 @@ class DeyoOptions(LearnerOptions):
 
 
 class Deyo(FilteringLearner):
-    """Entropy of sure samples whose prediction depends on shape. Lee et al., ICLR 2024, Eq. 8 to 11.
+    """Entropy of sure samples whose prediction depends on shape.
 
     PLPD is the probability that the predicted class loses when the image's tiles are shuffled.
+    Lee et al., ICLR 2024, Eq. 8 to 11.
     """
 
     title = "DeYO"
@@ -66,9 +67,8 @@ class Deyo(FilteringLearner):
             if sure.any():
                 shuffled = shuffle_patches(images[sure], self.options.patch_grid, self.generator)
                 confidence, predicted = logits[sure].softmax(1).max(1, keepdim=True)
-                plpd[sure] = (confidence - self.forward(shuffled).softmax(1).gather(1, predicted))[
-                    :, 0
-                ]
+                remaining = self.forward(shuffled).softmax(1).gather(1, predicted)
+                plpd[sure] = (confidence - remaining)[:, 0]
             weights = (0.4 * math.log(self.network.classes) - entropies).exp() + plpd.exp()
         kept = sure & (plpd > self.options.plpd_threshold)
         return Selection(kept, weights, mean_over(weights * entropies, kept))

@@ -25,7 +25,10 @@ class MemoOptions(LearnerOptions):
 
 
 class Memo(Learner):
-    """One step on the marginal entropy over an image's AugMix views. Zhang et al., NeurIPS 2022, Eq. 1 and 2."""
+    """One step on the marginal entropy over an image's AugMix views.
+
+    Zhang et al., NeurIPS 2022, Eq. 1 and 2.
+    """
 
     title = "MEMO"
     Options = MemoOptions

@@ -85,8 +85,8 @@ class Network:
         """Apply `augment`, a function of pixels in [0, 1], to normalised images."""
         if images.ndim != 4 or images.shape[1] not in (1, 3):
             raise InputError(
-                f"A batch of shape {tuple(images.shape)} cannot be augmented. Give N × 3 × H × W or "
-                "N × 1 × H × W images, or choose a method that does not augment, such as tent."
+                f"A batch of shape {tuple(images.shape)} cannot be augmented. Give N × 3 × H × W "
+                "or N × 1 × H × W images, or choose a method that does not augment, such as tent."
             )
         pixels = images * self.std + self.mean
         if pixels.min() < -0.5 or pixels.max() > 1.5:

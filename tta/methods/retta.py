@@ -10,7 +10,8 @@ from tta.methods.deyo import Deyo, DeyoOptions
 from tta.methods.eata import Eata, EataOptions
 from tta.methods.options import Count, LearnerOptions, Weight
 from tta.methods.sar import Sar, SarOptions
-from tta.models import anatomy, norms
+from tta.models import anatomy
+from tta.models.written_out import WRITTEN_OUT
 from tta.score_matching import Form, Sign, basis, random_projections, score_matching, ssm_weight
 
 _EXACT_TRACE_LIMIT = 256  # input values; the exact trace costs a backward pass for each
@@ -31,7 +32,8 @@ class RettaOptions(LearnerOptions):
 class Retta(FilteringLearner):
     """Entropy with its energy dual. Park et al., NeurIPS 2025, written from the authors' slides.
 
-    L = L_EM + λ₁·L_SSM + λ₂·L_TCC, where a base method supplies the filter and L_EM.
+    L = L_EM + λ₁·L_SSM + λ₂·L_TCC, where a base method supplies the filter and L_EM. The slides
+    number no equations; `tta.score_matching` has those for L_SSM and λ₁.
     """
 
     title = "ReTTA"
@@ -70,7 +72,7 @@ class Retta(FilteringLearner):
             images, shares = images[shares > 0], shares[shares > 0]
         x = images.detach().requires_grad_()
         with sdpa_kernel(SDPBackend.MATH):  # fused attention has no second derivative
-            logits = self.network.in_float32()(x, norms.WRITTEN_OUT)
+            logits = self.network.in_float32()(x, WRITTEN_OUT)
         used = shares > 0
         v = self.projections(x) * used.view(-1, *[1] * (x.ndim - 1))
         losses = score_matching(-energy(logits)[used].sum(), x, v, o.score_matching, o.hessian_sign)

@@ -57,7 +57,10 @@ class RottaOptions(TeacherOptions):
 
 
 class Rotta(MeanTeacher):
-    """A mean teacher on a timely memory, with slowly moving statistics. Yuan et al., CVPR 2023, Section 3."""
+    """A mean teacher on a timely memory, with slowly moving statistics.
+
+    Yuan et al., CVPR 2023, Section 3.
+    """
 
     title = "RoTTA"
     Options = RottaOptions

@@ -34,7 +34,10 @@ class OfflineShotOptions(LearnerOptions):
 
 
 class OfflineShot(Learner):
-    """SHOT as its authors ran it: epochs over the whole target set. Liang et al., ICML 2020, Eq. 3 to 7."""
+    """SHOT as its authors ran it: epochs over the whole target set.
+
+    Liang et al., ICML 2020, Eq. 3 to 7.
+    """
 
     title = "SHOT (offline)"
     Options = OfflineShotOptions

@@ -40,7 +40,7 @@ def working_copy(model: nn.Module) -> nn.Module:
 
 
 def logits_of(output: Any) -> Tensor:
-    """The logits in what a model returns: a tensor, `.logits`, `["out"]` or a tuple's first item."""
+    """The logits in a model's output: a tensor, `.logits`, `["out"]` or a tuple's first item."""
     logits = getattr(output, "logits", output)
     if isinstance(logits, Mapping):
         logits = logits.get("logits", logits.get("out"))

@@ -4,7 +4,7 @@ The model itself stays in evaluation mode, so dropout is off whichever is in for
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -130,45 +130,3 @@ def _scale(centred: Tensor, var: Tensor, w: Tensor | None, b: Tensor | None, eps
     factor = (var + eps).rsqrt()
     y = centred * (factor if w is None else factor * _per_channel(w, centred))
     return y if b is None else y + _per_channel(b, centred)
-
-
-def _standardise(x: Tensor, axes: Sequence[int], w: Any, b: Any, eps: float) -> Tensor:
-    centred = x - x.mean(axes, keepdim=True)
-    return _scale(centred, (centred * centred).mean(axes, keepdim=True), w, b, eps)
-
-
-def _layer_norm(
-    x: Tensor,
-    normalized_shape: Sequence[int],
-    weight: Any = None,
-    bias: Any = None,
-    eps: float = 1e-5,
-) -> Tensor:
-    y = _standardise(x, range(-len(normalized_shape), 0), None, None, eps)
-    y = y if weight is None else y * weight
-    return y if bias is None else y + bias
-
-
-def _instance_norm(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-    if not kwargs["use_input_stats"]:
-        mean, var = (_per_channel(kwargs[name], x) for name in ("running_mean", "running_var"))
-        return _scale(x - mean, var, kwargs["weight"], kwargs["bias"], kwargs["eps"])
-    return _standardise(x, range(2, x.ndim), kwargs["weight"], kwargs["bias"], kwargs["eps"])
-
-
-def _batch_norm(x: Tensor, mean: Any, var: Any, **kwargs: Any) -> Tensor:
-    affine = kwargs["weight"], kwargs["bias"], kwargs["eps"]
-    if _count(x) == 1:
-        return _scale(x - _per_channel(mean, x), _per_channel(var, x), *affine)
-    return _standardise(x, _batch_axes(x), *affine)
-
-
-WRITTEN_OUT: Substitutes = {
-    F.batch_norm: _batch_norm,
-    F.instance_norm: _instance_norm,
-    F.layer_norm: _layer_norm,
-}
-"""BATCH mode in means and products, for third derivatives.
-
-PyTorch's `batch_norm` and `instance_norm` refuse them, and `layer_norm` gets them silently wrong.
-"""

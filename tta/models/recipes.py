@@ -51,7 +51,7 @@ class Pretrained:
 
 # TTAB's pre-training, on which AEA builds.
 _FULL = Recipe("cifar10", blocks=4, epochs=150, lr=0.1, schedule="steps", rotations=4)
-# What two CPU cores can afford. So few rotated images give a noisy gradient, hence the lower weight.
+# What two CPU cores can afford. So few rotations give a noisy gradient, hence the lower weight.
 _SHORT = replace(
     _FULL, epochs=18, lr=0.15, schedule="one_cycle", rotations=0.125, rotation_weight=0.25, shards=2
 )

@@ -30,7 +30,7 @@ class Block(nn.Module):
 
 class GlobalPool(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
-        # Pooled in this order, the gradient is channels-last; otherwise norm layers take a slow path.
+        # In this order the gradient is channels-last; otherwise norm layers take a slow path.
         return x.permute(0, 2, 3, 1).mean((1, 2))
 
 
@@ -52,7 +52,7 @@ class CifarResNet(nn.Module):
         self.layer1 = _stage(16, 16, 1, blocks, make_norm)
         self.layer2 = _stage(16, 32, 2, blocks, make_norm)
         self.layer3 = _stage(32, 64, 2, blocks, make_norm)
-        self.pool = GlobalPool()
+        self.pool: nn.Module = GlobalPool()
         self.classifier = nn.Linear(64, classes, bias=False)
         for module in self.modules():
             if isinstance(module, nn.Conv2d):

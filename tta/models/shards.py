@@ -46,9 +46,9 @@ def _compute(images: NDArray, labels: NDArray) -> None:
 def sharded_backward(
     model: nn.Module, loss: Loss, count: int
 ) -> Iterator[Callable[[NDArray, NDArray], None]]:
-    """Yield a function that sets each `.grad` to the mean gradient over `count` parts of a batch."""
+    """Yield a function that sets each `.grad` to its mean over `count` parts of a batch."""
     parameters = list(model.parameters())
-    # Replicas share the parameters but keep their own running statistics; the model's are the first's.
+    # Replicas share the parameters, but only the first part moves the model's running statistics.
     replicas = [copy.deepcopy(model, {id(p): p for p in parameters}) for _ in range(1, count)]
     shards = [_Shard(replica, loss) for replica in (model, *replicas)]
     threads = torch.get_num_threads() // count

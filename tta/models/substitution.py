@@ -9,7 +9,7 @@ Substitutes = Mapping[Callable[..., Any], Callable[..., Any]]
 
 
 class substituting(TorchFunctionMode):
-    """Inside the block, and on this thread only, a call to a key of `substitutes` goes to its value.
+    """In the block, on this thread only, a call to a key of `substitutes` goes to its value.
 
     This reaches every subclass of a layer, such as timm's norms with a built-in activation, which
     swapping modules would break. A substitute that calls the original gets the original.

@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.grad import conv2d_weight
 
 from tta.files import atomic_write, cache_dir
 from tta.models.substitution import Substitutes
@@ -119,7 +120,7 @@ class _Convolution(torch.autograd.Function):
         return y
 
     @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:  # type: ignore[override]
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
         x, weight = ctx.saved_tensors
         for_input, for_weight = ctx.needs_input_grad
         dx = _Convolution.apply(dy, weight.flip(2, 3).transpose(0, 1)) if for_input else None
@@ -128,7 +129,7 @@ class _Convolution(torch.autograd.Function):
 
 def _weight_gradient(x: Tensor, weight: Tensor, dy: Tensor) -> Tensor:
     if torch.is_grad_enabled():  # someone will differentiate the result
-        return torch.nn.grad.conv2d_weight(x, weight.shape, dy, padding=1)
+        return conv2d_weight(x, weight.shape, dy, padding=1)
     outputs, inputs = weight.shape[:2]
     per_thread = x.new_zeros(torch.get_num_threads(), 36, inputs * outputs)
     _call("filter_gradient", x, outputs, _channels_last(dy), per_thread)

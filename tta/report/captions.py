@@ -26,12 +26,14 @@ def caption(rows: Rows, benchmark: str | None = None) -> str:
     models = _listed(_model(record) for record in records)
     hardware = _listed(f"{r.provenance.precision} on {r.provenance.device}" for r in records)
     sentences = [
-        f"{dataset.title[0].upper()}{dataset.title[1:]} under {origin} corruptions at severity {run.shift.severity}.",
+        f"{dataset.title[0].upper()}{dataset.title[1:]} under {origin} corruptions "
+        f"at severity {run.shift.severity}.",
         f"{models}.",
         f"Each stream is one shuffled pass over {run.stream.images:,} images in batches of "
         f"{run.stream.batch_size}, from a fresh model, under the "
         f"{_listed(r.run.method.protocol for r in records)} protocol.",
-        f"Seeds: {_seeds(rows)}; a seed sets the order and the method's draws, not the model or the corruption.",
+        f"Seeds: {_seeds(rows)}; a seed sets the order and the method's draws, "
+        "not the model or the corruption.",
         f"Computed in {hardware}.",
     ]
     if run.shift.dataset == "digits":

@@ -53,6 +53,13 @@ def require_comparable(rows: Rows) -> None:
             raise InputError(
                 f"The row {label!r} mixes streams or methods. Give each its own row or table."
             )
+        cells = {(r.run.shift.corruption, r.run.seed) for r in records}
+        full = len({corruption for corruption, _ in cells}) * len({seed for _, seed in cells})
+        if not len(records) == len(cells) == full:
+            raise InputError(
+                f"The row {label!r} would weigh some runs more than others. "
+                "Give it each seed once on each corruption."
+            )
         if {_images(record) for record in records} != expected:
             raise InputError(
                 f"The rows {first!r} and {label!r} did not see the same images. "
@@ -75,6 +82,7 @@ def _require_same_weights(records: list[Record]) -> None:
                 f"\n  {record.run}" for weights in others for record in by_weights[weights]
             )
             raise InputError(
-                f"The records of {model} come from different weights: {most} and {', '.join(others)}. "
-                f"Redo all with --fresh or, if {most} is the checkpoint that you have, delete and redo:{odd}"
+                f"The records of {model} come from different weights: {most} and "
+                f"{', '.join(others)}. Redo all with --fresh or, if {most} is the checkpoint "
+                f"that you have, delete and redo:{odd}"
             )

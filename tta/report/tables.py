@@ -56,7 +56,8 @@ class Table:
         table = self._styler(html.escape).set_uuid(self._id()).to_html()
         # These two classes keep MathJax away from a label with dollars in it.
         return (
-            f'<div class="tta-table tex2jax_ignore mathjax_ignore"><div style="overflow-x: auto">{table}</div>'
+            '<div class="tta-table tex2jax_ignore mathjax_ignore">'
+            f'<div style="overflow-x: auto">{table}</div>'
             f"<p>{html.escape(self.caption)}</p></div>"
         )
 
@@ -138,5 +139,5 @@ def _beside(ours: pd.DataFrame, quoted: pd.DataFrame | None, decimals: int, text
             if label in theirs.index:
                 lines[label, _QUOTED] = theirs.loc[label]
         cells = pd.DataFrame(lines).T.rename_axis(columns=None)
-        text += " Quoted rows are the paper's, over its own corruptions; – marks a value that we do not have."
+        text += " Quoted rows are the paper's, on its own images; – marks a value that we lack."
     return Table(cells.rename(columns=lambda name: _HEADERS.get(name, name.title())), text)

@@ -35,10 +35,9 @@ class Estimator:
         if not known:
             return "no similar record to estimate the time from"
         seconds = sum(known) / min(parallel, len(known))
-        text = f"about {duration(seconds)} with {parallel} at a time, as timed on {', '.join(self.devices)}"
-        return text + (
-            f", plus {len(runs) - len(known)} runs untimed" if len(known) < len(runs) else ""
-        )
+        devices, untimed = ", ".join(self.devices), len(runs) - len(known)
+        text = f"about {duration(seconds)} with {parallel} at a time, as timed on {devices}"
+        return f"{text}, plus {untimed} runs untimed" if untimed else text
 
 
 def _kinds(run: Run) -> list[tuple[str, ...]]:

@@ -74,8 +74,8 @@ def _parts(value: Any, names: frozenset[str]) -> list[Any]:
     if isinstance(value, type):
         if _is_library(value.__module__):
             return [value.__module__, value.__qualname__]
-        members = vars(value).items()  # type: ignore[assignment]
-        own = [m for name, m in members if isinstance(m, FunctionType) or not name.startswith("__")]  # type: ignore[misc]
+        items = vars(value).items()
+        own = [m for name, m in items if isinstance(m, FunctionType) or not name.startswith("__")]
         return [*value.__bases__, *own]
     if hasattr(value, "__dict__") and not isinstance(value, np.ufunc):
         return [type(value), vars(value)]

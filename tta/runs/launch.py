@@ -4,7 +4,6 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import closing
-from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
@@ -13,11 +12,9 @@ from tta.errors import InputError
 from tta.models.recipes import Recipe
 from tta.runs.local import Local
 from tta.runs.run import Run
+from tta.runs.slurm import Slurm
 from tta.runs.tasks import Task
 from tta.runs.workspace import Workspace
-
-if TYPE_CHECKING:
-    from tta.runs.slurm import Slurm
 
 
 class RunsFailed(InputError):
@@ -28,11 +25,8 @@ def missing(runs: Iterable[Run], workspace: Workspace, fresh: bool = False) -> l
     return [run for run in dict.fromkeys(runs) if fresh or not workspace.store.find(run)]
 
 
-def compute(runs: list[Run], workspace: Workspace, launcher: "Local | Slurm", fresh: bool) -> None:
-    """Give every run a record. With `fresh`, each old record stays until its new one is whole."""
-    runs = missing(runs, workspace, fresh)
-    if not runs:
-        return
+def prepare(runs: list[Run], workspace: Workspace, launcher: Local | Slurm) -> None:
+    """Train the models that are missing, and raise once for what would fail every run."""
     launcher.parallel(workspace)  # refuses a device that is not here
     for shift in dict.fromkeys(run.shift for run in runs):
         shift.require(workspace.data)
@@ -41,8 +35,16 @@ def compute(runs: list[Run], workspace: Workspace, launcher: "Local | Slurm", fr
             if workspace.needs_training(model):
                 load_split(model.source.dataset, "train", workspace.data)
                 launcher.train(workspace, model.name, model.source)
-            workspace.load_model(model)  # one error for a bad checkpoint, not one for each run
+            workspace.load_model(model)
 
+
+def compute(runs: list[Run], workspace: Workspace, launcher: Local | Slurm, fresh: bool) -> None:
+    """Give every run a record. With `fresh`, each old record stays until its new one is whole."""
+    runs = missing(runs, workspace, fresh)
+    if not runs:
+        return
+    prepare(runs, workspace, launcher)
+    troubles: dict[str, list[Run]] = defaultdict(list)
     failures: dict[str, list[Run]] = defaultdict(list)
     outcomes = launcher.perform([Task(run, replace=fresh) for run in runs], workspace)
     with closing(outcomes):
@@ -51,8 +53,11 @@ def compute(runs: list[Run], workspace: Workspace, launcher: "Local | Slurm", fr
             if outcome.state == "failed":
                 failures[outcome.cause].append(run)
             elif (record := workspace.store.find(run)) and (record.diverged or record.collapsed):
-                trouble = "diverged" if record.diverged else "collapsed onto one class"
-                tqdm.write(f"{run} {trouble}", file=sys.stderr)
+                troubles["diverged" if record.diverged else "collapsed onto one class"].append(run)
+    for trouble, troubled in troubles.items():
+        more = f"; and {len(troubled) - 3} more, which tables mark" if len(troubled) > 3 else ""
+        names = "; ".join(map(str, troubled[:3]))
+        print(f"{len(troubled)} of {len(runs)} runs {trouble}: {names}{more}.", file=sys.stderr)
     if failures:
         count = sum(map(len, failures.values()))
         lines = [f"{count} of {len(runs)} runs failed. The same command tries only those again."]

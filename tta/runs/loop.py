@@ -124,10 +124,8 @@ def _logits_once(cache: Path, steps: Iterator[Step]) -> tuple[Tensor, float]:
                 return torch.from_numpy(stored["logits"]), float(stored["seconds"])
         except (OSError, ValueError, EOFError, zipfile.BadZipFile):  # absent or damaged
             done = list(steps)
-        logits, seconds = (
-            torch.cat([step.logits for step in done]),
-            sum(step.seconds for step in done),
-        )
+        logits = torch.cat([step.logits for step in done])
+        seconds = sum(step.seconds for step in done)
         with atomic_write(cache) as out:
             np.savez(out, logits=logits.numpy(), seconds=seconds)
     return logits, seconds

@@ -39,7 +39,7 @@ class Notebook:
         return list(variables)
 
     def runs(self, parameters: Mapping[str, Any]) -> list[Run]:
-        """What its variable `runs` holds after the cell tagged `runs`, without starting a kernel."""
+        """What its variable `runs` holds after the cell tagged `runs`. No kernel is started."""
         cells = [cell for cell in self.read().cells if cell.cell_type == "code"]
         if not any("runs" in cell.metadata.get("tags", ()) for cell in cells):
             return []
@@ -78,9 +78,7 @@ class Notebook:
             )
         except papermill.PapermillExecutionError as error:
             raise self._failure(error.ename, error.evalue, error.source) from error
-        executed.metadata.pop(
-            "papermill", None
-        )  # it can hold local paths, and the site serves this file
+        executed.metadata.pop("papermill", None)  # it can hold local paths; the site serves this
         with atomic_write(output) as file:
             file.write(nbformat.writes(executed).encode())
         return executed
@@ -91,8 +89,9 @@ class Notebook:
     def _failure(self, kind: str, message: str, cell: str) -> InputError:
         if kind in ("InputError", "RunsFailed"):
             return InputError(f"{self.name}: {message}")
+        start = cell.strip().splitlines()[0]
         return InputError(
-            f"{self.name}: {kind}: {message}\nIn the cell that starts `{cell.strip().splitlines()[0]}`. "
+            f"{self.name}: {kind}: {message}\nIn the cell that starts `{start}`. "
             f"Mend it, then run `tta reproduce {self.name}`."
         )
 

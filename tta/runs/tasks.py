@@ -28,7 +28,7 @@ class Outcome:
 
 
 def perform(task: Task, workspace: Workspace) -> Outcome:
-    """Compute and store one record. Only a full disk raises, since every other run would fail too."""
+    """Compute and store one record. Only a full disk raises: every other run would fail too."""
     path = workspace.store.path(task.run)
     try:
         with exclusive(path, task.wait):

@@ -33,9 +33,7 @@ class Workspace:
 
     def checkpoint(self, name: str) -> Path:
         """This folder's own checkpoint; failing that the committed one, if there is one."""
-        own, committed = (
-            root / "checkpoints" / f"{name}.safetensors" for root in (self.results, RESULTS)
-        )
+        own, committed = _checkpoint_in(self.results, name), _checkpoint_in(RESULTS, name)
         return committed if committed.exists() and not own.exists() else own
 
     def needs_training(self, model: ModelSpec) -> bool:
@@ -48,22 +46,22 @@ class Workspace:
 
     def train_model(self, name: str, recipe: Recipe) -> Path:
         """Train into this folder, continuing any earlier attempt, unless that is already done."""
-        path, state = (
-            self.results / "checkpoints" / f"{name}.safetensors",
-            self.scratch / f"{name}.state",
-        )
+        path, state = _checkpoint_in(self.results, name), self.scratch / f"{name}.state"
         device = choose_device(self.device)
         precision = choose_precision(self.precision, device, untrained_model(recipe))
         with exclusive(path), exclusive(state):
             if not path.exists():
-                examples, test = (
-                    load_split(recipe.dataset, s, self.data) for s in ("train", "test")
-                )
+                examples = load_split(recipe.dataset, "train", self.data)
+                test = load_split(recipe.dataset, "test", self.data)
                 model = train(recipe, examples, state, device, precision)
                 error = clean_error(model, recipe, test)
                 save_checkpoint(path, model, recipe, error, environment(device, precision))
                 state.unlink()
         return path
+
+
+def _checkpoint_in(results: Path, name: str) -> Path:
+    return results / "checkpoints" / f"{name}.safetensors"
 
 
 _pretrained = functools.lru_cache(maxsize=1)(load_pretrained)

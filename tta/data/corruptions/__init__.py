@@ -46,7 +46,7 @@ _PIXELS_AT_A_TIME = 2**19  # bounds the memory; it also sets the random draws, s
 
 
 def corrupt(images: Pixels, corruption: str, severity: int = 5, seed: int = 0) -> Pixels:
-    """Corrupt N × H × W × 3 uint8 images, with the constants for 32, 64 or 224 px, whichever is nearest.
+    """Corrupt N × H × W × 3 uint8 images, with the nearest constants: 32, 64 or 224 px.
 
     The same arguments give the same bytes. These are not the released CIFAR-10-C or ImageNet-C
     files, which cannot be regenerated exactly.

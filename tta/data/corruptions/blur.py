@@ -52,7 +52,7 @@ def streak(x: Floats, degrees: Floats, radius: int, sigma: float) -> Floats:
     padded = np.pad(
         np.rint(x * 255).astype(np.uint8), [(0, 0), *[(reach, reach)] * 2, (0, 0)], "edge"
     )
-    shifted = sliding_window_view(padded, x.shape[1:], axis=(1, 2, 3))  # type: ignore[call-overload]
+    shifted = sliding_window_view(padded, x.shape[1:], axis=(1, 2, 3))
     direction = np.stack([np.sin(np.radians(degrees)), np.cos(np.radians(degrees))])
     total = np.zeros(x.shape)
     for step, weight in enumerate(weights / weights.sum()):

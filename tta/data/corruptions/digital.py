@@ -29,11 +29,9 @@ def saturate(x: Floats, rng: Generator, factor: float, offset: float) -> Floats:
 def elastic_transform(
     x: Floats, rng: Generator, strength: float, sigma: float, jolt: float
 ) -> Floats:
-    """A random affine warp, then a smooth random displacement. All three constants are in pixels."""
+    """A random affine warp, then a smooth random displacement. The constants are in pixels."""
     count, height, width, _ = x.shape
-    positions = np.stack(
-        np.meshgrid(np.arange(width), np.arange(height)), 2
-    )  # (x, y) of each pixel
+    positions: Floats = np.indices((width, height), float).T  # (x, y) of each pixel
     reach = max(1, min(height, width) // 3)
     anchors = np.array([width // 2, height // 2]) + reach * np.array([[1, 1], [1, -1], [-1, -1]])
     moved = anchors + rng.uniform(-jolt, jolt, (count, 3, 2))

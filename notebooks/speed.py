@@ -1,0 +1,69 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Speed
+#
+# `tta benchmark` measures all that is on this page and writes it to `results/benchmark.json`.
+# `--parts` picks among `steps`, `methods` and `sweep`; `--output` names another file.
+#
+# The yardstick is the **plain loop** of other code bases: float32, the default memory layout,
+# autograd and `torch.optim.SGD`, with only the norm layers' parameters trained. It runs in the same
+# process as our adapter, turn about, so it also gains from our allocator settings.
+
+# %% tags=["remove-cell"]
+from tta.files import RESULTS
+from tta.report.speed import speed_tables
+
+tables = speed_tables(RESULTS / "benchmark.json")
+
+# %% [markdown]
+# ## One step
+#
+# ResNet-26 sees corrupted CIFAR-10 images. ResNet-50 has random weights, and noise at 224 px.
+
+# %% tags=["remove-input"]
+tables["steps"]
+
+# %% [markdown]
+# The gain has three sources:
+#
+# - **Layout.** Activations are channels-last throughout.
+# - **Winograd's convolution**, in float32, for 3 × 3 layers of up to 128 channels. A C compiler
+#   builds it on first use, for x86 CPUs with AVX2 or AVX-512. Elsewhere PyTorch's own runs.
+# - **bfloat16**, where the hardware has instructions for it.
+#
+# `precision="auto"` takes bfloat16 on such hardware, with one exception: on a CPU without AMX, a
+# network that is mostly narrow 3 × 3 layers is faster in float32.
+#
+# ## A whole sweep, and whether faster means the same
+#
+# A path is fit for `auto` if its mean error is within 0.3 points of the plain loop's.
+
+# %% tags=["remove-input"]
+tables["sweep"]
+
+# %% [markdown]
+# `tta reproduce` also saves work that this table does not show. Each test set is corrupted once,
+# and workers map the same file. Source's logits are computed once for all seeds.
+#
+# ## Each method against TENT
+
+# %% tags=["remove-input"]
+tables["methods"]
+
+# %% [markdown]
+# ReTTA differentiates the network three times. With BatchNorm every sample shapes the statistics,
+# so the whole batch takes part; with other norms only the samples that its filter keeps.
+#
+# ## Not measured
+#
+# - **Any GPU.** The CUDA path is plain PyTorch and has tests, but they have not run on one. We have
+#   not tried several streams in one batched network, or CUDA graphs.
+# - **CPUs with AMX.**
+# - **The error of ResNet-50 in bfloat16** on real streams. The sweep checks ResNet-26 only.

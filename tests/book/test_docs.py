@@ -1,0 +1,46 @@
+"""The guide and the README say what the code and the records do."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+from commands import PROJECT
+
+from tta import report
+from tta.methods.registry import _BASES, METHODS
+from tta.runs import Lab
+
+GUIDE = PROJECT / "book" / "guide"
+
+
+@pytest.mark.parametrize("page", ["adapting.md", "own_loss.md"])
+def test_the_examples_run(page, tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", (GUIDE / page).read_text(), re.DOTALL)
+    (tmp_path / "example.py").write_text("\n".join(blocks))
+    result = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, capture_output=True)
+    assert blocks and result.returncode == 0, result.stderr.decode()
+
+
+def test_every_method_and_option_is_in_the_guide():
+    text = (GUIDE / "methods.md").read_text()
+    classes = [*METHODS.values(), *(m for bases in _BASES.values() for m in bases.values())]
+    names = {*METHODS, *(option for method in classes for option in method.Options.model_fields)}
+    assert not {name for name in names if f"`{name}`" not in text}
+
+
+@pytest.mark.parametrize(
+    ("label", "method", "options"),
+    [
+        ("Source", "source", {}),
+        ("BN", "bn", {}),
+        ("TENT", "tent", {}),
+        ("EM + SFEA", "aea", {"lcs_weight": 0}),
+        ("AEA", "aea", {}),
+    ],
+)
+def test_the_readmes_table_is_the_records(label, method, options):
+    lab = Lab(compute=False)
+    records = lab.records({label: lab.benchmark("cifar10_c").runs(method, **options)})
+    mean = report.error_table(records).cells.loc[label, "Mean"]
+    assert f"| {label} | {mean} |" in (PROJECT / "README.md").read_text()

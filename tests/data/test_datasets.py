@@ -1,0 +1,139 @@
+"""Getting CIFAR, on a miniature of it in each of its forms."""
+
+import functools
+import hashlib
+import os
+import pickle
+import tarfile
+import threading
+from dataclasses import replace
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tta.data.cifar import CIFAR
+from tta.data.corruptions import CORRUPTIONS
+from tta.data.datasets import DATASETS, install_clean, load_split
+from tta.data.images import LabelledImages
+from tta.data.released import install_released
+from tta.data.shifts import Shift
+
+RNG = np.random.default_rng(0)
+SPLITS = {
+    name: LabelledImages(RNG.integers(0, 256, (count, 32, 32, 3), np.uint8), np.arange(count) % 2)
+    for name, count in (("train", 10), ("test", 4))
+}
+
+
+@pytest.fixture
+def forms(tmp_path, monkeypatch):
+    """A folder with the miniature as an archive, unpacked, and as PNG files."""
+    official, batches = CIFAR["cifar10"], tmp_path / "unpacked" / "cifar-10-batches-py"
+    batches.mkdir(parents=True)
+    for split, content in SPLITS.items():
+        names = official.batches[split]
+        rows = content.images.transpose(0, 3, 1, 2).reshape(len(content), -1)
+        for k, name in enumerate(names):
+            part = slice(k, None, len(names))
+            batch = {"data": rows[part], "labels": content.labels[part].tolist()}
+            (batches / name).write_bytes(pickle.dumps(batch, protocol=2))
+        for index, (image, label) in enumerate(zip(content.images, content.labels, strict=True)):
+            folder = tmp_path / "pngs" / split / ("airplane", "automobile")[label]
+            folder.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image).save(folder / f"{99 - index}.png")
+    with tarfile.open(tmp_path / "cifar.tar.gz", "w:gz") as tar:
+        tar.add(batches, batches.name)
+    checksums = {name: split.in_content_order().checksum() for name, split in SPLITS.items()}
+    md5 = hashlib.md5((tmp_path / "cifar.tar.gz").read_bytes()).hexdigest()
+    monkeypatch.setitem(CIFAR, "cifar10", replace(official, md5=md5, checksums=checksums))
+    return tmp_path
+
+
+@pytest.fixture
+def served(forms, monkeypatch):
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=forms)
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/cifar.tar.gz"
+        monkeypatch.setitem(CIFAR, "cifar10", replace(CIFAR["cifar10"], url=url))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield forms / "cifar.tar.gz"
+        server.shutdown()
+
+
+def assert_installed(data):
+    for name, split in SPLITS.items():
+        loaded, expected = load_split("cifar10", name, data), split.in_content_order()
+        assert np.array_equal(loaded.images, expected.images)
+        assert np.array_equal(loaded.labels, expected.labels)
+
+
+@pytest.mark.parametrize("form", ["cifar.tar.gz", "unpacked", "pngs"])
+def test_every_form_gives_the_same_images_in_the_same_order(forms, form):
+    install_clean("cifar10", forms / "data", forms / form)
+    assert_installed(forms / "data")
+
+
+def test_a_download(served, forms):
+    install_clean("cifar10", forms / "data")
+    assert_installed(forms / "data")
+
+
+@pytest.mark.parametrize("fault", ["half", "error page"])
+@pytest.mark.parametrize("imported", [False, True])
+def test_a_bad_archive_is_a_checksum_error_and_loses_nothing(served, forms, fault, imported):
+    install_clean("cifar10", forms / "data", forms / "pngs")
+    served.write_bytes(served.read_bytes()[:20_000] if fault == "half" else b"<html>Busy</html>")
+    with pytest.raises(ValueError, match=r"cifar\.tar\.gz.*MD5 checksum.*again"):
+        install_clean("cifar10", forms / "data", served if imported else None)
+    assert_installed(forms / "data")
+
+
+def test_a_copy_that_lacks_an_image_is_refused(forms):
+    next(forms.glob("pngs/test/*/*.png")).unlink()
+    with pytest.raises(ValueError, match=r"The 3 test images.*incomplete"):
+        install_clean("cifar10", forms / "data", forms / "pngs")
+    assert not (forms / "data").exists()
+
+
+def test_a_pickle_that_would_run_code_is_refused(forms):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(forms / "made"),)
+
+    next(forms.glob("unpacked/*/test_batch")).write_bytes(pickle.dumps(MakesAFolder()))
+    with pytest.raises(ValueError, match=r"asks to run \w+\.mkdir"):
+        install_clean("cifar10", forms / "data", forms / "unpacked")
+    assert not (forms / "made").exists()
+
+
+def test_missing_data_names_the_command(tmp_path):
+    with pytest.raises(ValueError, match="Run `tta data cifar10 --data"):
+        load_split("cifar10", "test", tmp_path)
+    with pytest.raises(ValueError, match="Run `tta data cifar10_c --data"):
+        Shift("cifar10", "fog", 5, "released").require(tmp_path)
+
+
+def test_a_severity_is_its_block_of_the_released_file(tmp_path, monkeypatch):
+    monkeypatch.setitem(DATASETS, "cifar10", replace(DATASETS["cifar10"], test_images=4))
+    severities = np.arange(1, 6, dtype=np.uint8).repeat(4 * 32 * 32 * 3).reshape(20, 32, 32, 3)
+    (source := tmp_path / "CIFAR-10-C").mkdir()
+    for corruption in CORRUPTIONS:
+        np.save(source / corruption, severities)
+    with pytest.raises(ValueError, match="lacks labels"):
+        install_released("cifar10_c", tmp_path / "data", source)
+    np.save(source / "labels", np.arange(20) % 4)
+    install_released("cifar10_c", tmp_path / "data", source)
+    test_set = Shift("cifar10", "fog", 3, "released").load(tmp_path / "data")
+    assert (test_set.images == 3).all() and test_set.labels.tolist() == [0, 1, 2, 3]
+
+
+def test_images_are_corrupted_once_and_a_torn_cache_is_rebuilt(tmp_path):
+    shift = Shift("digits", "fog", 5, "regenerated")
+    first = shift.load(tmp_path).images
+    assert isinstance(shift.load(tmp_path).images, np.memmap)
+    (cache,) = tmp_path.glob("digits/*/fog-5.npy")
+    cache.write_bytes(cache.read_bytes()[:500])
+    assert np.array_equal(shift.load(tmp_path).images, first)

@@ -1,0 +1,104 @@
+from dataclasses import replace
+
+import pytest
+import safetensors.torch
+import torch
+from helpers import changed, state_of
+
+from tta.data.datasets import load_split
+from tta.data.images import LabelledImages, to_input
+from tta.files import RESULTS
+from tta.models import training
+from tta.models.checkpoints import load_checkpoint, save_checkpoint
+from tta.models.recipes import MODELS
+from tta.models.resnet import CifarResNet
+from tta.workers import torch_threads
+
+DIGITS = MODELS["resnet8_digits"]
+RECIPE = replace(DIGITS, epochs=3, shards=2, crop_and_flip=True)
+
+
+def train(state_file, recipe=RECIPE):
+    digits = load_split("digits", "train", state_file.parent)
+    examples = LabelledImages(digits.images[:128], digits.labels[:128])
+    return training.train(recipe, examples, state_file, torch.device("cpu"), "float32")
+
+
+def test_resnet20_has_the_published_size():
+    assert sum(p.numel() for p in CifarResNet(10, 3, rotation_head=False).parameters()) == 272_464
+
+
+def test_the_schedules():
+    short, full = MODELS["resnet26_cifar10"], MODELS["resnet26_cifar10_full"]
+    assert [short.lr_at(t) / short.lr for t in (0, 0.15, 0.575, 1)] == pytest.approx([0, 1, 0.5, 0])
+    assert [full.lr_at(epoch / 150) for epoch in (74, 75, 125)] == pytest.approx([0.1, 0.01, 1e-3])
+
+
+def test_an_interrupted_training_ends_with_the_same_weights(tmp_path, monkeypatch):
+    unbroken, epoch_of, started = train(tmp_path / "unbroken"), training._epoch, []
+
+    def interrupted(recipe, examples, epoch):
+        started.append(epoch)
+        yield from epoch_of(recipe, examples, epoch)
+        if started == [0, 1]:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(training, "_epoch", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path / "state")
+    assert not changed(state_of(unbroken), train(tmp_path / "state"))
+    assert started == [0, 1, 1, 2]
+
+
+def test_two_cores_train_the_same_weights_as_one(tmp_path):
+    with torch_threads(2):
+        on_two = train(tmp_path / "two")
+    assert not changed(state_of(train(tmp_path / "one")), on_two)
+
+
+def test_a_foreign_or_torn_state_is_refused(tmp_path):
+    train(state := tmp_path / "state", replace(RECIPE, epochs=1))
+    with pytest.raises(ValueError, match="another recipe"):
+        train(state)
+    state.write_bytes(state.read_bytes()[:1000])
+    with pytest.raises(ValueError, match=r"damaged\. Delete it"):
+        train(state)
+
+
+def test_the_smoke_model_learns(smoke_checkpoint):
+    assert load_checkpoint(smoke_checkpoint, DIGITS).clean_error < 20
+
+
+def test_the_committed_checkpoint_opens():
+    name = "resnet26_cifar10"
+    source = load_checkpoint(RESULTS / "checkpoints" / f"{name}.safetensors", MODELS[name])
+    assert source.clean_error <= 10
+
+
+def test_preprocessing_travels_with_the_weights(smoke_checkpoint):
+    source = load_checkpoint(smoke_checkpoint, DIGITS)
+    at_the_mean = 255 * torch.tensor(source.mean).expand(1, 4, 4, 3)
+    assert to_input(at_the_mean, **source.model.pretrained_cfg).abs().max() < 1e-6
+
+
+def test_other_weights_give_other_outputs_and_another_hash(smoke_checkpoint, tmp_path):
+    source, zeros = load_checkpoint(smoke_checkpoint, DIGITS), training.untrained_model(DIGITS)
+    for parameter in zeros.parameters():
+        torch.nn.init.zeros_(parameter)
+    save_checkpoint(tmp_path / "zeros", zeros, DIGITS, 90, {})
+    loaded = load_checkpoint(tmp_path / "zeros", DIGITS)
+    assert loaded.weights != source.weights
+    assert not loaded.model(torch.rand(2, 3, 16, 16)).any()
+
+
+@pytest.mark.parametrize("fault", ["torn", "a layer short", "another recipe"])
+def test_a_checkpoint_loads_whole_or_not_at_all(smoke_checkpoint, tmp_path, fault):
+    path, model = tmp_path / "model.safetensors", training.untrained_model(DIGITS)
+    if fault == "a layer short":
+        del model.classifier
+    save_checkpoint(path, model, RECIPE if fault == "another recipe" else DIGITS, 0, {})
+    assert safetensors.torch.load_file(path)
+    if fault == "torn":
+        path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(ValueError, match=r"(?s)model\.safetensors.*delete it"):
+        load_checkpoint(path, DIGITS)

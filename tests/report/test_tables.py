@@ -1,0 +1,108 @@
+import math
+
+import pytest
+
+from tta import report
+from tta.runs import Lab, Record
+from tta.runs.record import Provenance
+
+CIFAR = Lab(images=200, batch_size=100, corruptions="fog,snow", seeds="0,1").benchmark("cifar10_c")
+PROVENANCE = Provenance(
+    weights="aaaa",
+    clean_error=9.5,
+    device="Abacus",
+    precision="float32",
+    convolutions="torch",
+    threads=1,
+    versions={},
+    commit=None,
+)
+
+
+def records(errors, method="tent", benchmark=CIFAR, top_share=0.2):
+    """Made-up records with the given errors: fog with each seed, then snow."""
+    return [
+        Record(
+            run=run,
+            provenance=PROVENANCE,
+            diverged=math.isnan(error),
+            batches={
+                "samples": [run.stream.images // 2] * 2,
+                "correct": [100 - error] * 2,
+                "top_share": [top_share] * 2,
+                "seconds": [1, 1],
+            },
+        )
+        for run, error in zip(benchmark.runs(method), errors, strict=True)
+    ]
+
+
+ROWS = {"TENT": records([10, 14, 30, 30])}
+
+
+def test_means_and_deviations_by_hand():
+    # The seeds' means are 20 and 22.
+    assert report.error_table(ROWS).cells.loc["TENT"].tolist() == ["21.0 ± 1.41", "12.0", "30.0"]
+    assert report.spread_table(ROWS).cells.loc["TENT"].tolist() == ["1.41", "2.83", "0.00"]
+
+
+def test_one_seed_shows_no_spread():
+    rows = {"TENT": records([10, 30], benchmark=CIFAR.replace(seeds=[0]))}
+    assert report.error_table(rows).cells.loc["TENT", "Mean"] == "20.0"
+    assert set(report.spread_table(rows).cells.loc["TENT"]) == {"–"}
+
+
+def test_published_values_are_marked_and_stay_out_of_our_mean():
+    cells = report.error_table(ROWS, report.published("aea", 1).rename({"tent": "TENT"})).cells
+    assert cells.loc["TENT", "quoted"].tolist() == ["24.0", "19.4", "21.8"]
+    assert cells.loc[("TENT", "ours"), "Mean"] == "21.0 ± 1.41"
+
+
+def test_collapse_and_divergence_show():
+    rows = {"A": records([90] * 4, top_share=0.9), "B": records([10, math.nan, 30, 30], "aea")}
+    table = report.error_table(rows)
+    assert table.cells.loc["A", "Fog"] == "90.0†" and "†" in table.caption
+    assert table.cells.loc["B"].tolist() == ["diverged", "diverged", "30.0"]
+
+
+@pytest.mark.parametrize(
+    "phrase",
+    [
+        "CIFAR-10 under regenerated corruptions at severity 5",
+        "ResNet-26",
+        "9.50 % clean error",
+        "200 images in batches of 100",
+        "0, 1 (n = 2)",
+        "float32 on Abacus",
+        "corruptions 2 (paper: 15)",
+        "epochs 18 (paper: 150)",
+    ],
+)
+def test_the_caption_comes_from_the_records(phrase):
+    assert phrase in report.caption(ROWS, "cifar10_c")
+
+
+def test_different_streams_are_never_averaged_or_compared():
+    other = records([10] * 4, benchmark=CIFAR.replace(images=100))
+    with pytest.raises(ValueError, match="mixes streams"):
+        report.error_table({"TENT": ROWS["TENT"] + other})
+    with pytest.raises(ValueError, match="did not see the same images"):
+        report.error_table(ROWS | {"short": other})
+
+
+def test_a_row_with_gaps_is_not_averaged():
+    with pytest.raises(ValueError, match="each seed once on each corruption"):
+        report.mean_errors({"TENT": ROWS["TENT"][1:]})
+
+
+def test_records_of_a_retrained_model_are_named():
+    *same, odd = ROWS["TENT"]
+    odd = odd.model_copy(update={"provenance": PROVENANCE.model_copy(update={"weights": "bbbb"})})
+    with pytest.raises(ValueError, match=f"(?s)aaaa and bbbb.*redo.*{odd.run.key}"):
+        report.error_table({"TENT": [*same, odd]})
+
+
+def test_a_label_stays_text():
+    table = report.error_table({r"<b>50%_& \input{x}": ROWS["TENT"]})
+    assert "&lt;b&gt;50%_&amp;" in table._repr_html_() and "<b>" not in table._repr_html_()
+    assert r"\textless{}b\textgreater{}50\%\_\& \textbackslash{}input\{x\}" in table.to_latex()

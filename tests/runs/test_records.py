@@ -1,0 +1,111 @@
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from tta.files import RESULTS
+from tta.runs import Lab
+from tta.runs.loop import Step, execute, score
+from tta.runs.store import read_record
+
+CIFAR = Lab().benchmark("cifar10_c")
+
+
+def first_record(lab, method, **options):
+    run = lab.benchmark("cifar10_c").runs(method, **options)[0]
+    return lab.records({"only": [run]})["only"][0]
+
+
+def test_a_record_of_format_1_opens_whole():
+    (path,) = (Path(__file__).parent / "format_1").glob("*.json")
+    assert read_record(path).model_dump(mode="json") == json.loads(path.read_text())
+
+
+def test_every_committed_record_opens_and_is_small():
+    paths = list(RESULTS.glob("records/*.json"))
+    assert all(0 < read_record(path).error < 100 for path in paths)
+    assert paths and np.mean([path.stat().st_size for path in paths]) < 7000
+
+
+def test_every_part_of_a_run_is_in_its_key():
+    changes = {
+        "images": 640,
+        "batch_size": 32,
+        "severity": 4,
+        "seeds": (0,),
+        "corruptions": ("fog",),
+        "origin": "released",
+        "protocol": "standard",
+        "model": "resnet26_cifar10_full",
+    }
+    runs = [CIFAR.replace(**{name: value}).runs("tent")[0] for name, value in changes.items()]
+    runs += [CIFAR.runs("tent")[0], CIFAR.runs("tent", lr=0.01)[0], CIFAR.runs("aea")[0]]
+    assert len({run.key for run in runs}) == len(runs)
+
+
+def test_spelling_out_a_default_keeps_the_key():
+    assert CIFAR.runs("aea") == CIFAR.runs("aea", lcs_weight=25, confidence_threshold=0.99)
+
+
+def test_a_new_revision_retires_old_records(monkeypatch):
+    before = CIFAR.runs("tent")[0]
+    monkeypatch.setattr("tta.methods.tent.Tent.revision", 2)
+    assert CIFAR.runs("tent")[0] != before
+
+
+def test_error_is_weighted_by_image(lab):
+    right, wrong = (torch.eye(2)[[k]] for k in (0, 1))
+    steps = [Step(z.repeat(n, 1), np.zeros(n), 0.5, {}) for z, n in ((right, 64), (wrong, 16))]
+    record = first_record(lab, "source").model_copy(update={"batches": score(steps)[0]})
+    assert (record.error, record.seconds) == (pytest.approx(20), 1)
+
+
+def test_a_record_holds_what_the_method_logs_and_no_path(lab):
+    record = first_record(lab, "retta")
+    assert {"energy", "entropy", "top_share", "kept", "ssm_weight"} <= record.batches.keys()
+    assert record.run.seed == 0 and record.batches["samples"] == [64, 64, 64]
+    assert "/" not in lab.workspace.store.path(record.run).read_text()
+
+
+def test_the_sources_logits_serve_every_seed(lab, monkeypatch):
+    runs = lab.benchmark("cifar10_c").replace(images=512, corruptions=["fog"]).runs("source")
+    short = lab.benchmark("cifar10_c").replace(images=448, corruptions=["fog"]).runs("source")
+    direct = execute(short[1], lab.workspace)
+    execute(runs[0], lab.workspace)
+    monkeypatch.setattr("tta.runs.loop.Adapter.__call__", None)
+    assert execute(runs[1], lab.workspace).batches["correct"][:7] == direct.batches["correct"]
+
+
+def test_a_collapse_is_recorded_and_summed_up(lab, capsys):
+    assert not first_record(lab, "tent").collapsed
+    record = first_record(lab, lambda z: -z[:, 0], lr=10)
+    assert record.collapsed and record.batches["top_share"][-1] == 1
+    assert "1 of 1 runs collapsed onto one class" in capsys.readouterr().err
+
+
+def test_a_diverged_run_is_recorded_as_such(lab, capsys):
+    record = first_record(lab, "tent", lr=1e38)
+    assert record.diverged and math.isnan(record.error)
+    assert 1 <= len(record.batches["samples"]) < 3
+    assert "1 of 1 runs diverged" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:300], "damaged.*delete it"),
+        (lambda text: "", "damaged"),
+        (lambda text: text.replace('"seed":0', '"seed":5'), "another run"),
+        (lambda text: text.replace("[64,64,64]", "[64,64]"), "differ in length"),
+        (lambda text: text.replace('"format":1', '"format":99'), "format 99. Upgrade"),
+    ],
+)
+def test_a_bad_record_is_named_and_left_as_it_is(lab, damage, message):
+    path = lab.workspace.store.path(first_record(lab, "bn").run)
+    path.write_text(text := damage(path.read_text()))
+    with pytest.raises(ValueError, match=f"{path.name}.*{message}"):
+        first_record(lab, "bn")
+    assert path.read_text() == text

@@ -1,0 +1,107 @@
+import errno
+import os
+import shlex
+import sys
+
+import nbformat
+import pytest
+import torch
+from commands import record_files, reproduce, run
+
+from tta import cli
+
+
+@pytest.fixture
+def tta(monkeypatch, capsys):
+    """The command, in this process: its exit message or status, and its standard output."""
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["tta", *map(str, arguments)])
+        monkeypatch.setattr(cli.signal, "signal", lambda *_: None)
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code, capsys.readouterr().out
+
+    return call
+
+
+def test_the_command_under_a_table_makes_that_table(lab):
+    first = run(reproduce(lab, "--jobs", "1", "-p", "batch_size", "32", "-p", "fresh", "false"))
+    assert first.returncode == 0, first.stderr
+    assert "EM + SFEA" in first.stdout and "batches of 32" in " ".join(first.stdout.split())
+    assert "20/20" in first.stderr and "20/20" not in first.stdout
+    notebook = nbformat.read(first.stdout.split("The executed notebook is ")[1].strip(), 4)
+    printed = notebook.cells[-1].outputs[0].data["text/markdown"].strip().splitlines()[-1]
+    second = run(shlex.split(printed)[1:])
+    assert second.stdout == first.stdout and "20/20" not in second.stderr
+
+
+def test_list_finds_every_committed_record(tta):
+    status, printed = tta("list")
+    assert status == 0 and printed.split()[3:6] == ["aea_table_01_cifar10", "225", "0"]
+
+
+def test_a_dry_run_estimates_and_computes_nothing(tta, lab):
+    lab.records({"bn": lab.benchmark("cifar10_c").runs("bn")})
+    status, printed = tta(*reproduce(lab, "--dry-run", "--jobs", "2"))
+    assert status == 0 and printed.split()[3:6] == ["aea_table_01_cifar10", "4", "16"]
+    assert "16 runs to do: about" in printed and len(record_files(lab)) == 4
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ("aea_tabel_01", "Unknown notebook 'aea_tabel_01'"),
+        ("-p batchsize 32", "Did you mean 'batch_size'"),
+        ("-p batch_size", "needs a name and a value"),
+        ("-p batch_size many", "batch_size is 'many'"),
+        ("-p seeds [1,", "Write a list as"),
+        ("--frsh", "Unknown option --frsh"),
+        ("--scale tiny", "smoke, reduced, paper"),
+        ("--device tpu", "Unknown device 'tpu'"),
+        ("--device cuda:99", "no device 'cuda:99'"),
+        ("--jobs 0", "jobs is 0"),
+        ("--partition gpu", "need --slurm"),
+        ("--scale reduced", "Run `tta data cifar10 --data"),
+    ],
+)
+def test_a_mistake_gets_one_message_before_any_work(tta, lab, more, message):
+    status, printed = tta(*reproduce(lab, *more.split()))
+    assert status.startswith("error: ") and message in status
+    assert not printed and not record_files(lab)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("data cifar", "Did you mean 'cifar10'"),
+        ("data cifar10 --from nowhere", "nothing at nowhere"),
+        ("train resnet", "Unknown model 'resnet'"),
+        ("benchmark --parts step", "Did you mean 'steps'"),
+    ],
+)
+def test_mistakes_in_other_commands(tta, arguments, message):
+    assert message in tta(*arguments.split())[0]
+
+
+def test_failed_runs_are_named_and_the_status_is_not_zero(lab):
+    (lab.data / "digits" / "regenerated-1" / "contrast-5.npy").mkdir(parents=True)
+    result = run(reproduce(lab, "--jobs", "1"))
+    assert result.returncode == 1 and "Traceback" not in result.stderr
+    assert "10 of 20 runs failed" in result.stderr and "tent on digits contrast" in result.stderr
+    assert len(record_files(lab)) == 10
+
+
+def test_a_full_disk(tta, lab, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    assert "Free some space; the same command" in tta(*reproduce(lab, "--jobs", "1"))[0]
+
+
+@pytest.mark.cuda
+def test_a_notebook_runs_on_the_gpu(lab):
+    assert run(reproduce(lab, "--device", "cuda")).returncode == 0
+    devices = {record.provenance.device for record in lab.workspace.store.readable()}
+    assert devices == {torch.cuda.get_device_name()}

@@ -1,0 +1,86 @@
+"""The figures of `tta benchmark` as tables."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tta.methods.registry import METHODS
+from tta.report.tables import Table
+from tta.runs.speed import Rows, read_speeds
+
+
+def speed_tables(path: Path) -> dict[str, Table]:
+    """A table for each part that the file holds."""
+    makers = {"steps": _steps, "methods": _methods, "sweep": _sweep}
+    return {
+        name: makers[name](part["rows"], _describe(part["machine"]))
+        for name, part in read_speeds(path).items()
+    }
+
+
+def _describe(machine: dict[str, Any]) -> str:
+    threads = f"{machine['threads']} CPU thread" + "s" * (machine["threads"] > 1)
+    unmeasured = "" if machine["bfloat16"] else " It has no bfloat16 instructions."
+    return f"{machine['device']}, {threads}, PyTorch {machine['versions']['torch']}.{unmeasured}"
+
+
+def _ratio(seconds: list[float], other: list[float]) -> float:
+    return float(np.median(np.divide(seconds, other)))
+
+
+def _steps(rows: Rows, machine: str) -> Table:
+    seconds = {(row["network"], row["method"], row["path"]): row["seconds"] for row in rows}
+    lines = {}
+    for row in rows:
+        network, method, path = row["network"], row["method"], row["path"]
+        gains = np.divide(seconds[network, method, "plain"], row["seconds"])
+        lines[network, METHODS[method].title, path + " (auto)" * row["auto"]] = {
+            "ms per batch": f"{1000 * np.median(row['seconds']):,.0f}",
+            "speed-up": f"{np.median(gains):.2f}×",
+            "range": f"{gains.min():.2f}–{gains.max():.2f}",
+            "time against TENT": f"{_ratio(row['seconds'], seconds[network, 'tent', path]):.2f}×",
+            "rounds": str(len(gains)),
+        }
+    text = "One step on 64 images. A ratio is the median over rounds, each of which times every row"
+    return Table(pd.DataFrame(lines).T, f"{text} of a network once. {machine}")
+
+
+def _methods(rows: Rows, machine: str) -> Table:
+    tent = next(row for row in rows if row["method"] == "tent")
+    lines = {
+        METHODS[row["method"]].title: {
+            "ms per batch": f"{1000 * np.median(row['seconds']):,.0f}",
+            "time against TENT": f"{_ratio(row['seconds'], tent['seconds']):.2f}×",
+            "peak MiB": f"{row['bytes'] / 2**20:,.0f}",
+            "memory against TENT": f"{row['bytes'] / tent['bytes']:.2f}×",
+        }
+        for row in rows
+    }
+    text = (
+        f"{tent['network']} on the first batches of a Gaussian-noise stream, 64 images each, in "
+        f"float32 under the standard protocol; medians of {len(tent['seconds'])} rounds. Memory is "
+        "the most that PyTorch allocated at once, from making the adapter to its second batch."
+    )
+    return Table(pd.DataFrame(lines).T, f"{text} {machine}")
+
+
+def _sweep(rows: Rows, machine: str) -> Table:
+    plain = next(row for row in rows if row["path"] == "plain")
+    lines = {}
+    for row in rows:
+        differences = pd.Series(row["errors"]) - pd.Series(plain["errors"])
+        lines[row["path"]] = {
+            "seconds": f"{row['seconds']:,.0f}",
+            "speed-up": f"{plain['seconds'] / row['seconds']:.2f}×",
+            "mean error, %": f"{np.mean(list(row['errors'].values())):.2f}",
+            "against plain": f"{differences.mean():+.2f}",
+            "worst stream": f"{differences.abs().max():.2f}",
+        }
+    text = (
+        f"AEA with {plain['network']} on {len(plain['errors'])} corruptions of {plain['images']:,} "
+        "images each. The plain loop is one process with every thread; ours is a worker for each "
+        "core or GPU, start-up included. The last two columns are differences in error, in points."
+    )
+    return Table(pd.DataFrame(lines).T, f"{text} {machine}")
