@@ -81,5 +81,5 @@ def tiny_vit(classes=10):
 
 def convnet(norm, classes=10):
     """An untrained network around the layer that `norm(channels)` makes."""
-    layers = nn.Conv2d(3, 8, 3), norm(8), nn.Tanh(), nn.Conv2d(8, 8, 3), norm(8), nn.Tanh()
+    layers = nn.Conv2d(3, 8, 3), norm(8), nn.ReLU(), nn.Conv2d(8, 8, 3), norm(8), nn.Tanh()
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(32, classes))

@@ -31,8 +31,8 @@ def test_the_twenty_names():
         ("tent", "ttab", {}, {"optimizer": "nesterov", "lr": 1e-3}),
         ("tent", "imagenet", {"batch_size": 16}, {"lr": 1.25e-4}),
         ("tent", "continual", {}, {"optimizer": "adam", "restore_probability": 0}),
-        ("sar", "standard", {}, {"entropy_margin": 0.92103, "reset_level": 0.2 / 3}),
-        ("sar", "ttab", {}, {"entropy_margin": 2.7631, "optimizer": "sgd"}),
+        ("sar", "standard", {}, {"entropy_margin": 0.4 * math.log(10), "reset_level": 0.2 / 3}),
+        ("sar", "ttab", {}, {"entropy_margin": 2.763102, "optimizer": "sgd"}),
         ("sar", "imagenet", {"batch_size": 1, "transformer": True}, {"lr": 1e-3 / 32}),
         ("eata", "standard", {"classes": 2}, {"redundancy_margin": None, "fisher_weight": 0}),
         ("eata", "standard", {"classes": 1000, "clean_images": True}, {"fisher_weight": 2000}),
@@ -49,7 +49,7 @@ def test_the_twenty_names():
 def test_defaults(method, protocol, setting, expected):
     usual = vars(Setting(10, 64, transformer=False, batch_norm=True, clean_images=False))
     options = choose(method, protocol, {}).resolve(Setting(**usual | setting)).model_dump()
-    assert {name: options[name] for name in expected} == pytest.approx(expected, rel=1e-4)
+    assert {name: options[name] for name in expected} == pytest.approx(expected)
 
 
 def test_options_in_force_are_readable():

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import BATCHES, Toy, changed, replay, state_of, trained_toy
+from helpers import BATCHES, Toy, changed, state_of, trained_toy
 from torch import nn
 from torch.nn.utils import parameters_to_vector
 
@@ -155,9 +155,11 @@ def test_clustering_overrules_a_stray_prediction():
 @pytest.mark.parametrize("protocol", ["standard", "ttab"])
 def test_offline_shot_trains_all_but_the_classifier(protocol):
     model, images = trained_toy().eval(), BATCHES.flatten(0, 1)
-    adapted = tta.shot_offline(model, images, protocol, epochs=3, augmentation="none", lr=0.01)
+    adapted, unmoved = (
+        tta.shot_offline(model, images, protocol, epochs=3, augmentation="none", lr=lr)
+        for lr in (0.01, 0)
+    )
     moved = changed(state_of(model), adapted)
     assert {"0.weight", "1.weight", "1.running_mean"} <= moved
     assert not any(key.startswith("8.") for key in moved)
-    in_batch_mode = replay(tta.adapt(model, "bn"), BATCHES).flatten(0, 1)
-    assert entropy(adapted(images)).mean() < entropy(in_batch_mode).mean()
+    assert entropy(adapted(images)).mean() < entropy(unmoved(images)).mean()

@@ -8,6 +8,7 @@ import timm
 import torch
 import torchvision
 from helpers import BATCHES, OPEN, QUICK, changed, convnet, replay, state_of, tiny_vit, trained_toy
+from timm.layers.grn import GlobalResponseNorm
 from torch import nn
 
 import tta
@@ -24,7 +25,7 @@ NORMS = {
     "timm GroupNorm": partial(timm.layers.GroupNorm, num_groups=2),
     "timm GroupNormAct": partial(timm.layers.GroupNormAct, num_groups=2),
     "timm EvoNorm2dS0": partial(timm.layers.EvoNorm2dS0, groups=2),
-    "timm GlobalResponseNorm": partial(timm.layers.GlobalResponseNorm, channels_last=False),
+    "timm GlobalResponseNorm": partial(GlobalResponseNorm, channels_last=False),
     "torchvision FrozenBatchNorm2d": torchvision.ops.FrozenBatchNorm2d,
 } | {
     f"timm {name}": getattr(timm.layers, name)
@@ -157,7 +158,7 @@ def test_dense_logits_are_adapted_or_refused(method):
 
 
 def no_classifier():
-    return nn.Sequential(*segmenter()[:3], nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    return nn.Sequential(*segmenter()[:3], nn.Flatten(), nn.AdaptiveAvgPool1d(10))
 
 
 @pytest.mark.parametrize(

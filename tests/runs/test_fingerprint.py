@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -78,3 +79,16 @@ def test_a_notebooks_loss_runs_in_workers_and_an_edit_runs_anew(lab):
     records = lab.model_copy(update={"jobs": 2}).records(runs)
     energies = {label: [r.batches["energy"] for r in group] for label, group in records.items()}
     assert energies["tent"] == energies["mine"] != energies["edited"]
+
+
+def test_a_run_keeps_the_values_that_it_was_named_for(lab):
+    runs = []
+    for weight in (1, 2):
+        runs += lab.benchmark("cifar10_c").runs(lambda z: weight * z)[:1]  # noqa: B023
+    assert [run.method.function(1) for run in runs] == [1, 2] and runs[0] != runs[1]
+
+
+def test_a_loss_that_cannot_reach_a_worker_is_refused(lab):
+    lock = threading.Lock()
+    with pytest.raises(ValueError, match="'<lambda>' cannot be copied"):
+        lab.benchmark("cifar10_c").runs(lambda z: lock and z.sum())

@@ -29,9 +29,11 @@ def working_copy(model: nn.Module) -> nn.Module:
     if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
         model = model.module
     model = copy.deepcopy(model)
-    if any(type(module).__name__.startswith("FrozenBatchNorm") for module in model.modules()):
+    if frozen := [m for m in model.modules() if type(m).__name__.startswith("FrozenBatchNorm")]:
         from timm.layers.norm_act import unfreeze_batch_norm_2d
 
+        for layer in frozen:  # timm reads these, which only the layers that it froze have
+            vars(layer).update(num_features=len(layer.get_buffer("weight")), affine=True)
         model = unfreeze_batch_norm_2d(model).to(next(model.buffers()).device)
     if any(p.dtype in (torch.float16, torch.bfloat16) for p in model.parameters()):
         model.float()  # steps this small would be lost in half precision

@@ -56,7 +56,24 @@ def _layer_norm(
     return y if bias is None else y + bias
 
 
+class _Relu(torch.autograd.Function):
+    """PyTorch's own has a second derivative of zeros, which it stores and propagates."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, inplace: bool) -> Tensor:
+        if inplace:
+            ctx.mark_dirty(x)
+        ctx.save_for_backward(y := x.relu_() if inplace else x.relu())
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, None]:
+        return torch.ops.aten.threshold_backward(dy, ctx.saved_tensors[0].detach(), 0), None
+
+
 WRITTEN_OUT: Substitutes = {
+    F.relu: lambda x, inplace=False: _Relu.apply(x, inplace),
+    Tensor.relu_: lambda x: _Relu.apply(x, True),
     F.batch_norm: _batch_norm,
     F.instance_norm: _instance_norm,
     F.layer_norm: _layer_norm,

@@ -7,6 +7,7 @@ libraries count by name only. Bytecode differs between Python versions, and so d
 
 import functools
 import hashlib
+import pickle
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
@@ -18,9 +19,23 @@ import cloudpickle
 import numpy as np
 from torch import Tensor
 
+from tta.errors import InputError
+from tta.methods.custom import name_of
+
 
 def fingerprint(function: object) -> str:
     return hashlib.sha256("\0".join(_describe(function, {})).encode()).hexdigest()[:16]
+
+
+def snapshot(function: Any) -> Any:
+    """A copy that keeps the values which `function` names as they are now, like its hash does."""
+    try:
+        return pickle.loads(cloudpickle.dumps(function))
+    except (pickle.PicklingError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"The loss {name_of(function)!r} cannot be copied to a worker ({error}). "
+            "Let it use only plain values, detached tensors and other functions."
+        ) from error
 
 
 def _describe(

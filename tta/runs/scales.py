@@ -13,7 +13,7 @@ from tta.methods.custom import LossFunction
 from tta.methods.options import Setting
 from tta.methods.registry import choose
 from tta.models.recipes import MODELS
-from tta.runs.fingerprint import fingerprint
+from tta.runs.fingerprint import fingerprint, snapshot
 from tta.runs.run import Frozen, MethodSpec, ModelSpec, Run
 
 SCALES = ("smoke", "reduced", "paper")
@@ -54,13 +54,14 @@ class Benchmark(Frozen):
         choice = choose(method, options.pop("protocol", self.protocol), options)
         batch_norm = source.norm == "batch"
         setting = Setting(dataset.classes, self.batch_size, source.transformer, batch_norm, False)
+        function = snapshot(choice.function) if choice.function else None
         spec = MethodSpec(
             name=choice.name,
             protocol=choice.protocol,
             options=choice.resolve(setting).model_dump(mode="json"),
             revision=choice.method.revision,
             fingerprint=fingerprint(choice.function) if choice.function else None,
-            function=choice.function,
+            function=function,
         )
         model = ModelSpec(name=self.model, source=source)
         shifts = [
