@@ -15,7 +15,7 @@ from tta.models.resnet import CifarResNet
 from tta.workers import torch_threads
 
 DIGITS = MODELS["resnet8_digits"]
-RECIPE = replace(DIGITS, epochs=3, shards=2, crop_and_flip=True)
+RECIPE = replace(DIGITS, epochs=3, restart_epoch=2, restart_lr=0.05, shards=2, crop_and_flip=True)
 
 
 def train(state_file, recipe=RECIPE):
@@ -30,8 +30,9 @@ def test_resnet20_has_the_published_size():
 
 def test_the_schedules():
     short, full = MODELS["resnet26_cifar10"], MODELS["resnet26_cifar10_full"]
-    assert [short.lr_at(t) / short.lr for t in (0, 0.15, 0.575, 1)] == pytest.approx([0, 1, 0.5, 0])
-    assert [full.lr_at(epoch / 150) for epoch in (74, 75, 125)] == pytest.approx([0.1, 0.01, 1e-3])
+    rates = [short.lr_at(epoch) for epoch in (0, 2.7, 10.35, 18, 19.5, 28)]
+    assert rates == pytest.approx([0, 0.15, 0.075, 0, 0.05, 0])
+    assert [full.lr_at(epoch) for epoch in (74, 75, 125)] == pytest.approx([0.1, 0.01, 1e-3])
 
 
 def test_an_interrupted_training_ends_with_the_same_weights(tmp_path, monkeypatch):
@@ -57,7 +58,7 @@ def test_two_cores_train_the_same_weights_as_one(tmp_path):
 
 
 def test_a_foreign_or_torn_state_is_refused(tmp_path):
-    train(state := tmp_path / "state", replace(RECIPE, epochs=1))
+    train(state := tmp_path / "state", replace(DIGITS, epochs=1))
     with pytest.raises(ValueError, match="another recipe"):
         train(state)
     state.write_bytes(state.read_bytes()[:1000])

@@ -75,7 +75,7 @@ def test_collapse_and_divergence_show():
         "0, 1 (n = 2)",
         "float32 on Abacus",
         "corruptions 2 (paper: 15)",
-        "epochs 18 (paper: 150)",
+        "epochs 28 (paper: 150)",
     ],
 )
 def test_the_caption_comes_from_the_records(phrase):

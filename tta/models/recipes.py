@@ -18,6 +18,8 @@ class Recipe:
     schedule: Literal["one_cycle", "steps"]
     rotations: float  # rotated copies per training image, for the rotation head
     rotation_weight: float = 1.0
+    restart_epoch: int | None = None  # a second cycle starts here, without momentum
+    restart_lr: float | None = None
     norm: Literal["batch", "group"] = "batch"
     batch_size: int = 128
     shards: int = 1  # parts of a batch, each with its own BatchNorm statistics and CPU core
@@ -31,11 +33,15 @@ class Recipe:
     def architecture(self) -> str:
         return f"ResNet-{6 * self.blocks + 2}" + (" (GroupNorm)" if self.norm == "group" else "")
 
-    def lr_at(self, progress: float) -> float:
-        """The learning rate after a share `progress` of all steps."""
+    def lr_at(self, epoch: float) -> float:
+        """The learning rate after that many epochs."""
+        peak, start, end = self.lr, 0, self.restart_epoch or self.epochs
+        if self.restart_lr and epoch >= end:
+            peak, start, end = self.restart_lr, end, self.epochs
+        progress = (epoch - start) / (end - start)
         if self.schedule == "one_cycle":
-            return self.lr * min(progress / 0.15, (1 - progress) / 0.85)
-        return self.lr * 0.1 ** ((progress >= 75 / 150) + (progress >= 125 / 150))
+            return peak * min(progress / 0.15, (1 - progress) / 0.85)
+        return peak * 0.1 ** ((progress >= 75 / 150) + (progress >= 125 / 150))
 
 
 @dataclass(frozen=True)
@@ -67,7 +73,7 @@ MODELS: dict[str, Recipe | Pretrained] = {
         shards=1,
         crop_and_flip=False,
     ),
-    "resnet26_cifar10": _SHORT,
+    "resnet26_cifar10": replace(_SHORT, epochs=28, restart_epoch=18, restart_lr=0.05),
     "resnet26_cifar10_full": _FULL,
     "resnet50_imagenet": Pretrained("resnet50.tv_in1k", "ResNet-50"),
 }

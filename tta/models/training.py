@@ -50,9 +50,11 @@ def train(
     bar = tqdm(desc="training", total=steps, initial=done * per_epoch, mininterval=1)
     with bar, sharded_backward(model, loss, recipe.shards) as backward:
         for epoch in range(done, recipe.epochs):
+            if epoch == recipe.restart_epoch:
+                optimizer.state.clear()
             for step, batch in enumerate(_epoch(recipe, examples, epoch), start=epoch * per_epoch):
                 backward(*batch)
-                optimizer.param_groups[0]["lr"] = recipe.lr_at((step + 0.5) / steps)
+                optimizer.param_groups[0]["lr"] = recipe.lr_at((step + 0.5) / per_epoch)
                 optimizer.step()
                 bar.update()
             state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}

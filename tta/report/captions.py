@@ -13,6 +13,8 @@ from tta.runs.scales import BENCHMARKS, Benchmark
 _RECIPE_WORDS = {
     "blocks": "blocks per stage",
     "lr": "peak learning rate",
+    "restart_epoch": "a second cycle from epoch",
+    "restart_lr": "its peak learning rate",
     "rotations": "rotated copies per image",
     "shards": "BatchNorm groups per batch",
 }
@@ -94,6 +96,8 @@ def _departures(records: list[Record], paper: Benchmark) -> list[str]:
 
 def _differences(pairs: dict[str, tuple[object, object]]) -> list[str]:
     def plain(value: object) -> str:
+        if value is None:
+            return "none"
         return f"{value:g}" if isinstance(value, float) else str(value)
 
     texts = (
