@@ -34,6 +34,8 @@ def test_the_twenty_names():
         ("sar", "standard", {}, {"entropy_margin": 0.4 * math.log(10), "reset_level": 0.2 / 3}),
         ("sar", "ttab", {}, {"entropy_margin": 2.763102, "optimizer": "sgd"}),
         ("sar", "imagenet", {"batch_size": 1, "transformer": True}, {"lr": 1e-3 / 32}),
+        ("sar", "ttab", {"transformer": True}, {"trainable": "norm"}),
+        ("cotta", "continual", {"classes": 1000}, {"optimizer": "nesterov", "lr": 0.01}),
         ("eata", "standard", {"classes": 2}, {"redundancy_margin": None, "fisher_weight": 0}),
         ("eata", "standard", {"classes": 1000, "clean_images": True}, {"fisher_weight": 2000}),
         ("eata", "continual", {"classes": 100}, {"redundancy_margin": 0.1, "fisher_weight": 1}),
@@ -113,6 +115,7 @@ def test_only_sar_steps_on_an_empty_selection(method, moves):
         ({"method": "retta", "base": "tent"}, "deyo, eata, sar"),
         ({"method": "eata", "fisher_weight": 1}, "clean_images="),
         ({"energy_target": "source"}, "clean_images="),
+        ({"method": lambda logits, labels: 0}, "with the logits alone"),
         ({"model": "resnet50"}, "model is a str"),
     ],
 )
@@ -127,9 +130,19 @@ def test_bad_arguments_are_refused_at_once(arguments, message):
         (BATCHES[0].numpy(), "ndarray"),
         (BATCHES[0].byte(), "torch.uint8"),
         (BATCHES[0, 0], r"image\[None\]"),
+        (BATCHES[0].permute(0, 2, 3, 1), r"fails on images of shape \(8, 8, 3\)"),
         (BATCHES[0, :0], "at least one image"),
     ],
 )
 def test_bad_batches(batch, message):
     with pytest.raises(ValueError, match=message):
         tta.adapt(trained_toy(), "tent")(batch)
+
+
+@pytest.mark.parametrize("method", ["note", "rotta"])
+def test_a_memory_refuses_images_of_another_size(method):
+    adapter = tta.adapt(trained_toy(), method)
+    adapter(BATCHES[0])
+    with pytest.raises(ValueError, match="Resize them"):
+        adapter(BATCHES[1, :, :, :6])
+    assert adapter(BATCHES[1]).isfinite().all()

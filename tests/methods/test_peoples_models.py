@@ -116,10 +116,46 @@ def test_a_vision_transformer(method):
 
 
 @pytest.mark.parametrize("method", ["aea", "t3a", "retta"])
-@pytest.mark.parametrize("name", ["test_resnet", "test_convnext", "test_efficientnet_gn"])
-def test_timm_models(name, method):
-    adapter = adapt(timm.create_model(name, num_classes=10), method)
-    assert replay(adapter, torch.randn(2, 3, 3, 64, 64)).isfinite().all()
+@pytest.mark.parametrize(
+    "name", ["test_resnet", "test_convnext", "test_efficientnet_gn", "mobilenetv3_small_050"]
+)
+def test_timm_models_with_gradient_checkpointing(name, method):
+    model = timm.create_model(name, num_classes=10)
+    model.set_grad_checkpointing()
+    assert replay(adapt(model, method), torch.randn(2, 3, 3, 64, 64)).isfinite().all()
+
+
+@pytest.mark.parametrize("method", ["aea", "retta"])
+def test_torchvisions_transformer(method):
+    model = torchvision.models.VisionTransformer(8, 4, 1, 2, 8, 16, num_classes=10)
+    nn.init.normal_(model.heads.head.weight)
+    assert_runs(model, method)
+
+
+@pytest.mark.parametrize("method", ["roid", "cotta", "memo"])
+def test_a_grey_model_that_carries_three_means(method):
+    model = timm.create_model("test_resnet", num_classes=10, in_chans=1)
+    assert adapt(model, method)(torch.rand(4, 1, 32, 32)).isfinite().all()
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm.*")
+@pytest.mark.parametrize("method", ["aea", "shot", "cotta"])
+def test_a_weight_normalised_classifier(method):
+    model = trained_toy()
+    nn.utils.weight_norm(model[-1])
+    assert_runs(model, method)
+
+
+def test_a_forward_that_would_reach_the_original_is_refused():
+    model = trained_toy()
+    model.forward = torch.autocast("cpu")(model.forward)
+    with pytest.raises(ValueError, match=r"del model\.forward"):
+        adapt(model, "tent")
+
+
+def test_a_forward_that_cuts_the_gradient_is_explained():
+    with pytest.raises(ValueError, match="No gradient reaches what TENT trains"):
+        adapt(Wrapped(torch.Tensor.detach), "tent")(X[0])
 
 
 def test_a_model_that_calls_view():

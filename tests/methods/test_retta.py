@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 import torch
 from helpers import BATCHES, OPEN, convnet, replay, tiny_vit, trained_toy
+from timm.layers import LayerNorm2d, RmsNorm2d
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
@@ -20,6 +21,11 @@ MODELS = {
     "group": lambda: convnet(partial(nn.GroupNorm, 2)),
     "instance": lambda: convnet(partial(nn.InstanceNorm2d, affine=True)),
     "layer": tiny_vit,
+    "layer, 2-D": lambda: convnet(LayerNorm2d),
+    "rms": lambda: convnet(lambda channels: RmsNorm2d(channels, eps=0.1)),
+    "hard swish": lambda: convnet(
+        lambda channels: nn.Sequential(nn.GroupNorm(2, channels), nn.Hardswish(inplace=True))
+    ),
 }
 ONE_PLAIN_STEP = {"optimizer": "plain_sgd", "lr": 1.0, "trainable": "norm"}
 

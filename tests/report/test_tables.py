@@ -19,7 +19,7 @@ PROVENANCE = Provenance(
 )
 
 
-def records(errors, method="tent", benchmark=CIFAR, top_share=0.2):
+def records(errors, method="tent", benchmark=CIFAR, top_share=0.2, **options):
     """Made-up records with the given errors: fog with each seed, then snow."""
     return [
         Record(
@@ -33,7 +33,7 @@ def records(errors, method="tent", benchmark=CIFAR, top_share=0.2):
                 "seconds": [1, 1],
             },
         )
-        for run, error in zip(benchmark.runs(method), errors, strict=True)
+        for run, error in zip(benchmark.runs(method, **options), errors, strict=True)
     ]
 
 
@@ -80,6 +80,11 @@ def test_collapse_and_divergence_show():
 )
 def test_the_caption_comes_from_the_records(phrase):
     assert phrase in report.caption(ROWS, "cifar10_c")
+
+
+def test_the_caption_names_options_that_are_not_the_protocols():
+    text = report.caption(ROWS | {"Fast": records([10] * 4, lr=0.05)})
+    assert "Fast sets lr = 0.05." in text and "TENT sets" not in text
 
 
 def test_different_streams_are_never_averaged_or_compared():

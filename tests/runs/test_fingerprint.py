@@ -1,10 +1,12 @@
 """Editing a loss must not reuse its records; running its cell again must."""
 
+import importlib
 import subprocess
 import sys
-import threading
 
+import cloudpickle
 import pytest
+import torch
 
 from tta.runs.fingerprint import fingerprint
 
@@ -22,7 +24,8 @@ class Shape:
         return self.gain * x
 
 def helper(z):
-    return energy(z).mean()
+    return energy(z).mean() * helper.scale
+helper.scale = 7
 
 def make(offset):
     def loss(z, temperature=1.0, *, shape=Shape()):
@@ -51,6 +54,7 @@ def defined_by(cell):
         ("self.gain * x", "self.gain + x"),
         ("energy(z).mean()", "energy(z).sum()"),
         ("energy(z).mean()", "entropy(z).mean()"),
+        ("scale = 7", "scale = 8"),
         ("range(1)", "range(2)"),
         ("offset=5", "offset=6"),
         ("temperature=1.5", "temperature=2.5"),
@@ -81,14 +85,49 @@ def test_a_notebooks_loss_runs_in_workers_and_an_edit_runs_anew(lab):
     assert energies["tent"] == energies["mine"] != energies["edited"]
 
 
-def test_a_run_keeps_the_values_that_it_was_named_for(lab):
-    runs = []
+def test_the_way_to_a_worker_does_not_change_it(tmp_path):
+    cell = f"""{CELL}
+class Mine(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner, self.norm, self.type = inner, torch.nn.Softplus(), torch.float32
+    def forward(self, z):
+        return self.norm(self.inner(z.to(self.type)))
+inner = loss
+loss = Mine()
+"""
+    loss = defined_by(cell)
+    before = fingerprint(loss)
+    loss(torch.ones(2, 10))
+    script = "import pickle, sys; from tta.runs.fingerprint import fingerprint as f; "
+    command = [sys.executable, "-c", f"{script}print(f(pickle.load(sys.stdin.buffer)))"]
+    printed = subprocess.run(command, input=cloudpickle.dumps(loss), capture_output=True).stdout
+    assert printed.decode().strip() == before == fingerprint(loss)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "import mine.terms\ndef loss(z): return mine.terms.term(z)",
+        "def loss(z):\n    from mine.terms import term\n    return term(z)",
+    ],
+)
+def test_an_edit_in_the_researchers_own_package_changes_it(tmp_path, monkeypatch, cell):
+    (tmp_path / "mine").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    hashes = set()
+    for body in ("z", "2 * z"):
+        (tmp_path / "mine" / "terms.py").write_text(f"def term(z): return {body}")
+        importlib.invalidate_caches()
+        hashes.add(fingerprint(defined_by(cell)))
+        del sys.modules["mine"], sys.modules["mine.terms"]
+    assert len(hashes) == 2
+
+
+def test_a_run_whose_loss_has_since_changed_is_not_recorded(lab):
+    runs = {}
     for weight in (1, 2):
-        runs += lab.benchmark("cifar10_c").runs(lambda z: weight * z)[:1]  # noqa: B023
-    assert [run.method.function(1) for run in runs] == [1, 2] and runs[0] != runs[1]
-
-
-def test_a_loss_that_cannot_reach_a_worker_is_refused(lab):
-    lock = threading.Lock()
-    with pytest.raises(ValueError, match="'<lambda>' cannot be copied"):
-        lab.benchmark("cifar10_c").runs(lambda z: lock and z.sum())
+        runs[weight] = lab.benchmark("cifar10_c").runs(lambda z: weight * z.sum())[:1]  # noqa: B023
+    with pytest.raises(ValueError, match=r"(?s)1 of 2 runs failed.*functools\.partial"):
+        lab.records(runs)
+    assert [record.run for record in lab.workspace.store.readable()] == runs[2]

@@ -9,6 +9,7 @@ from tta.losses import entropy
 from tta.runs import Lab
 from tta.runs.estimates import Estimator, duration
 from tta.runs.local import spread
+from tta.runs.loop import execute
 
 
 def stamps(lab):
@@ -23,6 +24,33 @@ def test_only_what_is_missing_is_computed_unless_fresh(lab):
     assert len(stamps(lab)) == 4 and before.items() <= stamps(lab).items()
     lab.model_copy(update={"fresh": True}).records({"bn": runs})
     assert not before.items() & stamps(lab).items()
+
+
+def test_an_interrupted_fresh_continues(lab, monkeypatch):
+    runs, done = {"bn": lab.benchmark("cifar10_c").runs("bn")}, []
+    lab.records(runs)
+
+    def interrupted_once(run, workspace):
+        done.append(run)
+        if len(done) == 3:
+            raise KeyboardInterrupt
+        return execute(run, workspace)
+
+    monkeypatch.setattr("tta.runs.tasks.execute", interrupted_once)
+    fresh = lab.model_copy(update={"fresh": True})
+    with pytest.raises(KeyboardInterrupt):
+        fresh.records(runs)
+    fresh.records(runs), fresh.records(runs)
+    assert [runs["bn"].index(run) for run in done] == [0, 1, 2, 2, 3, 0, 1, 2, 3]
+
+
+def test_fresh_recomputes_the_sources_logits(lab):
+    runs = {"source": lab.benchmark("cifar10_c").replace(images=512).runs("source")[:1]}
+    lab.records(runs)
+    (cached,) = lab.workspace.source_logits.glob("*.npz")
+    before = cached.stat().st_mtime_ns
+    lab.model_copy(update={"fresh": True}).records(runs)
+    assert cached.stat().st_mtime_ns > before
 
 
 def test_a_reader_is_told_the_command(tmp_path):

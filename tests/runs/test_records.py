@@ -86,6 +86,10 @@ def test_a_collapse_is_recorded_and_summed_up(lab, capsys):
     assert "1 of 1 runs collapsed onto one class" in capsys.readouterr().err
 
 
+def test_a_last_batch_of_one_is_no_collapse(lab):
+    assert not first_record(lab.model_copy(update={"images": 129}), "bn").collapsed
+
+
 def test_a_diverged_run_is_recorded_as_such(lab, capsys):
     record = first_record(lab, "tent", lr=1e38)
     assert record.diverged and math.isnan(record.error)

@@ -19,6 +19,7 @@ from tta.methods.options import Setting
 from tta.methods.registry import METHODS, Choice, choose
 from tta.methods.shot_offline import OfflineShot
 from tta.models import anatomy, norms
+from tta.models.copies import working_copy
 from tta.models.hardware import autocast, choose_precision
 
 Channels = Sequence[float] | Tensor | float | None
@@ -76,7 +77,7 @@ class Adapter:
     """A model that adapts as it predicts. Make one with `adapt`."""
 
     model: nn.Module
-    """The adapted copy. Where a teacher predicts (CoTTA, RoTTA), this is the student."""
+    """The adapted copy; in CoTTA and RoTTA the student. `eval()` would end its batch statistics."""
 
     def __init__(
         self,
@@ -90,7 +91,7 @@ class Adapter:
     ) -> None:
         self._choice, self._seed = choice, require_seed(seed)
         with torch.inference_mode(False):
-            self.model = anatomy.working_copy(model)
+            self.model = working_copy(model)
             self._source_state = copy.deepcopy(self.model.state_dict())
         self._batch_norms = anatomy.batch_norms(self.model)
         self.precision = choose_precision(precision, self._like().device, self.model)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import SGD, Adam, AdamW, Optimizer
 
+from tta.errors import InputError
 from tta.losses import as_rows
 from tta.methods.network import Network
 from tta.methods.options import LearnerOptions, Options, Values
@@ -88,6 +89,11 @@ class Learner(Method):
 
     def __init__(self, network: Network, options: LearnerOptions, seed: int) -> None:
         self.parameters = [p.requires_grad_() for p in _trainable(network, options.trainable)]
+        if not self.parameters:
+            raise InputError(
+                f"{self.title} finds nothing to train in this model with trainable="
+                f'"{options.trainable}". Pass trainable="all", or use source or t3a.'
+            )
         self.source_parameters = [p.detach().clone() for p in self.parameters]
         self.optimizer = _OPTIMIZERS[options.optimizer](self.parameters, options.lr, foreach=True)
         super().__init__(network, options, seed)
@@ -105,6 +111,11 @@ class Learner(Method):
         raise NotImplementedError
 
     def gradients(self, loss: Tensor, retain_graph: bool = False) -> Gradients:
+        if not loss.requires_grad:
+            raise InputError(
+                f"No gradient reaches what {self.title} trains. Remove any no_grad or detach from "
+                "the model's forward, or use a method that needs none: source, bn or t3a."
+            )
         return torch.autograd.grad(
             loss, self.parameters, retain_graph=retain_graph, materialize_grads=True
         )

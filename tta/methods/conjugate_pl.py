@@ -2,7 +2,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from tta.methods.base import Learner
-from tta.methods.options import LearnerOptions, Positive, Weight
+from tta.methods.options import LearnerOptions, Positive, Weight, norm_low_in_ttab
 
 
 class ConjugatePlOptions(LearnerOptions):
@@ -20,6 +20,7 @@ class ConjugatePl(Learner):
     Options = ConjugatePlOptions
     options: ConjugatePlOptions
     defaults = {"trainable": "norm_low"}
+    protocols = {"ttab": {"trainable": norm_low_in_ttab}}
 
     def forward(self, images: Tensor) -> Tensor:
         return super().forward(images) / self.options.temperature  # also what it reports

@@ -33,6 +33,10 @@ class Cotta(MeanTeacher):
     protocols = {
         "ttab": _ON_CIFAR10,
         "imagenet": {**_ON_IMAGENET, "optimizer": "nesterov", "lr": 0.01},
+        "continual": {
+            "optimizer": by_classes("adam", "adam", "nesterov"),
+            "lr": by_classes(1e-3, 1e-3, 0.01),
+        },
     }
 
     def setup(self) -> None:

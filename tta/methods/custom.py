@@ -1,5 +1,6 @@
 """A researcher's own loss as a method."""
 
+import inspect
 from collections.abc import Callable
 
 from torch import Tensor
@@ -17,6 +18,15 @@ def name_of(function: LossFunction) -> str:
 
 def from_loss(function: LossFunction, name: str) -> type[Learner]:
     """TENT with `function` in place of the entropy."""
+    try:
+        inspect.signature(function).bind("logits")
+    except TypeError as error:
+        raise InputError(
+            f"The loss {name!r} cannot be called with the logits alone ({error}). There are no "
+            "labels at test time; bind other arguments with functools.partial."
+        ) from None
+    except ValueError:  # a built-in function may not tell
+        pass
 
     class Custom(Learner):
         title = name

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from tta.errors import InputError
 from tta.losses import entropy, mean_over
 from tta.methods.base import FilteringLearner, Need, Selection
 from tta.methods.options import (
@@ -11,12 +12,18 @@ from tta.methods.options import (
     LearnerOptions,
     Weight,
     imagenet_lr_doubled_for_one,
+    norm_low_in_ttab,
     share_of_max_entropy,
 )
 
 
 def shuffle_patches(images: Tensor, grid: int, generator: torch.Generator) -> Tensor:
     """Cut each image into grid × grid tiles and permute them, independently per image."""
+    if images.ndim != 4:
+        raise InputError(
+            f"A batch of shape {tuple(images.shape)} has no tiles to shuffle. Give N × C × H × W "
+            'images, or choose another method; for retta, base="eata" or "sar".'
+        )
     count, channels, height, width = images.shape
     h, w = max(height // grid, 1), max(width // grid, 1)
     tiles = _resized(images, h * grid, w * grid).reshape(count, channels, grid, h, grid, w)
@@ -51,11 +58,12 @@ class Deyo(FilteringLearner):
     options: DeyoOptions
     defaults = {"trainable": "norm_low", "entropy_margin": share_of_max_entropy(0.5)}
     protocols = {
+        "ttab": {"trainable": norm_low_in_ttab},
         "imagenet": {
             "lr": imagenet_lr_doubled_for_one,
             # The authors' 0.3 is for BatchNorm on a shuffled stream; under label shift, pass 0.2.
             "plpd_threshold": lambda s: 0.3 if s.batch_norm and s.batch_size > 1 else 0.2,
-        }
+        },
     }
     requires = (Need.WHOLE_IMAGE,)
 

@@ -1,3 +1,5 @@
+from typing import Literal
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -21,6 +23,7 @@ class EataOptions(LearnerOptions):
     entropy_margin: Weight  # E₀, in nats
     redundancy_margin: Weight | None  # d; None keeps redundant samples
     fisher_weight: Weight  # β
+    fisher_over_batches: Literal["mean", "sum"] = "mean"
 
 
 class Eata(FilteringLearner):
@@ -43,7 +46,7 @@ class Eata(FilteringLearner):
             "redundancy_margin": lambda s: _REDUNDANCY_MARGIN(s) if s.classes >= 10 else None,
             "fisher_weight": lambda s: _FISHER_WEIGHT(s) if s.clean_images else 0.0,
         },
-        "ttab": {**_AS_ON_IMAGENET, "fisher_weight": 0.0},
+        "ttab": {**_AS_ON_IMAGENET, "fisher_weight": 0.0, "fisher_over_batches": "sum"},
         "imagenet": {**_AS_ON_IMAGENET, "fisher_weight": 2000.0},
     }
     uncertainty = staticmethod(entropy)
@@ -57,12 +60,13 @@ class Eata(FilteringLearner):
         self.fisher = self.fisher_information() if self.options.fisher_weight else None
 
     def fisher_information(self) -> list[Tensor]:
-        """The squared gradient of the pseudo-label loss, averaged over clean batches."""
+        """The squared gradient of the pseudo-label loss, over batches of clean images."""
         batches = self.network.clean_sample(2000, self.generator).split(64)
+        count = len(batches) if self.options.fisher_over_batches == "mean" else 1
         fisher = [torch.zeros_like(p) for p in self.parameters]
         for batch in batches:
             gradients = self.gradients(tcc(self.forward(batch)).mean())
-            fisher = [f + g**2 / len(batches) for f, g in zip(fisher, gradients, strict=True)]
+            fisher = [f + g**2 / count for f, g in zip(fisher, gradients, strict=True)]
         return fisher
 
     def select(self, images: Tensor, logits: Tensor) -> Selection:

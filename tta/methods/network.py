@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from tta.errors import InputError
 from tta.models import anatomy
+from tta.models.copies import deep_copy
 from tta.models.hardware import autocast
 from tta.models.substitution import Substitutes, substituting
 from tta.models.winograd import fast_convolutions
@@ -34,9 +35,20 @@ class Network:
                 logits = self(self.example, {})
             except RuntimeError:  # a model that calls `.view` needs the default layout
                 self.channels_last = False
-                logits = self(self.example, {})
+                logits = self._first_pass()
         self.classes: int = logits.shape[1]
         self.dense = logits.ndim > 2
+
+    def _first_pass(self) -> Tensor:
+        try:
+            return self(self.example, {})
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError as error:
+            raise InputError(
+                f"The model fails on images of shape {tuple(self.example.shape[1:])}: {error}. "
+                "Give batches as it expects them, usually N × C × H × W."
+            ) from error
 
     def __call__(
         self, images: Tensor, mode: Substitutes, function: Callable[[Tensor], Any] | None = None
@@ -66,7 +78,7 @@ class Network:
         return logits, torch.stack(features).mean(0)
 
     def frozen_copy(self) -> "Network":
-        return replace(self, model=copy.deepcopy(self.model).requires_grad_(False))
+        return replace(self, model=deep_copy(self.model).requires_grad_(False))
 
     def in_float32(self) -> "Network":
         network = copy.copy(self)
@@ -81,6 +93,14 @@ class Network:
             images = images[torch.randperm(len(images), generator=generator)[:count]]
         return images.detach().to(self.example, copy=True)
 
+    def require_first_size(self, images: Tensor) -> None:
+        """For methods that train on images from several batches at once."""
+        if images.shape[1:] != self.example.shape[1:]:
+            raise InputError(
+                f"These images are {tuple(images.shape[1:])}, and those in the method's memory "
+                f"{tuple(self.example.shape[1:])}. Resize them, or call reset() first."
+            )
+
     def augmented(self, images: Tensor, augment: Callable[[Tensor], Tensor]) -> Tensor:
         """Apply `augment`, a function of pixels in [0, 1], to normalised images."""
         if images.ndim != 4 or images.shape[1] not in (1, 3):
@@ -88,14 +108,17 @@ class Network:
                 f"A batch of shape {tuple(images.shape)} cannot be augmented. Give N × 3 × H × W "
                 "or N × 1 × H × W images, or choose a method that does not augment, such as tent."
             )
-        pixels = images * self.std + self.mean
+        mean, std = self.mean, self.std
+        if images.shape[1] == 1:  # timm's grey models still carry three values
+            mean, std = mean.mean(), std.mean()
+        pixels = images * std + mean
         if pixels.min() < -0.5 or pixels.max() > 1.5:
             warnings.warn(
                 "This method augments pixels in [0, 1], and these lie far outside. Give tta.adapt "
                 "the mean= and std= with which the images were normalised.",
                 stacklevel=1,
             )
-        return (augment(pixels) - self.mean) / self.std
+        return (augment(pixels) - mean) / std
 
 
 @contextmanager

@@ -60,6 +60,7 @@ class Note(Learner):
             self.training_mode = norms.instance_aware(self.options.shrink_width, _MOMENTUM)
 
     def __call__(self, images: Tensor) -> Tensor:
+        self.network.require_first_size(images)
         with torch.no_grad():
             logits = self.forward(images)
         for image, label in zip(images, logits.argmax(1).tolist(), strict=True):

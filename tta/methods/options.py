@@ -53,6 +53,11 @@ def share_of_max_entropy(share: float) -> Callable[[Setting], float]:
 IMAGENET_MARGIN = 0.4 * math.log(1000)
 
 
+def norm_low_in_ttab(s: Setting) -> str:
+    """TTAB spares only a ResNet's last stage, and so nothing of a transformer."""
+    return "norm" if s.transformer else "norm_low"
+
+
 def imagenet_lr(s: Setting) -> float:
     """SAR's rates, scaled to the batch size."""
     return 1e-3 * s.batch_size / 64 if s.transformer else 2.5e-4 * min(s.batch_size / 32, 1)

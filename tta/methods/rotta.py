@@ -74,6 +74,7 @@ class Rotta(MeanTeacher):
         self.memory = TimelyMemory(self.options.memory_size, self.network.classes)
 
     def __call__(self, images: Tensor) -> Tensor:
+        self.network.require_first_size(images)
         logits = self.teacher(images, self.mode)
         p = logits.softmax(1)
         uncertainties = -(p * (p + 1e-6).log()).sum(1)

@@ -13,6 +13,7 @@ from tta.methods.options import (
     LearnerOptions,
     Weight,
     imagenet_lr_doubled_for_one,
+    norm_low_in_ttab,
     share_of_max_entropy,
 )
 
@@ -43,8 +44,11 @@ class Sar(FilteringLearner):
             "reset_level": share_of_max_entropy(0.2 / math.log(1000)),
             "reset_clears": "everything",
         },
-        # TTAB loads the weights from before a reset back in.
-        "ttab": {"entropy_margin": IMAGENET_MARGIN, "reset_clears": "nothing"},
+        "ttab": {
+            "trainable": norm_low_in_ttab,
+            "entropy_margin": IMAGENET_MARGIN,
+            "reset_clears": "nothing",  # it loads the weights from before a reset back in
+        },
         "imagenet": {"entropy_margin": IMAGENET_MARGIN, "lr": imagenet_lr_doubled_for_one},
         "continual": {"reset_clears": "weights_and_average"},  # as in Döbler and Marsden's code
     }

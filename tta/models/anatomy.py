@@ -1,6 +1,5 @@
 """Finding the parts of any model: its logits, its norm layers and its classifier."""
 
-import copy
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -19,26 +18,6 @@ _LAST_STAGE = re.compile(r"(^|\.)layer4\.")
 _TOP_OF_TRANSFORMER = re.compile(
     r"(blocks\.|encoder_layer_|layers?\.)(9|10|11)\.|(^|\.)(?<!embed\.)(norm|fc_norm|ln|layernorm)$"
 )
-
-
-def working_copy(model: nn.Module) -> nn.Module:
-    """A copy to adapt: unwrapped, in evaluation mode, in at least float32, nothing trainable."""
-    if not isinstance(model, nn.Module):
-        raise InputError(f"The model is a {type(model).__name__}. Give a torch.nn.Module.")
-    model = getattr(model, "_orig_mod", model)  # inside torch.compile
-    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
-        model = model.module
-    model = copy.deepcopy(model)
-    if frozen := [m for m in model.modules() if type(m).__name__.startswith("FrozenBatchNorm")]:
-        from timm.layers.norm_act import unfreeze_batch_norm_2d
-
-        for layer in frozen:  # timm reads these, which only the layers that it froze have
-            vars(layer).update(num_features=len(layer.get_buffer("weight")), affine=True)
-        model = unfreeze_batch_norm_2d(model).to(next(model.buffers()).device)
-    if any(p.dtype in (torch.float16, torch.bfloat16) for p in model.parameters()):
-        model.float()  # steps this small would be lost in half precision
-    model.zero_grad()
-    return model.eval().requires_grad_(False)
 
 
 def logits_of(output: Any) -> Tensor:

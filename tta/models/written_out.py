@@ -1,4 +1,4 @@
-"""Norm layers written out in sums and products, for ReTTA's third derivatives.
+"""Layers written out in simpler operations, for ReTTA's third derivatives.
 
 PyTorch's `batch_norm` and `instance_norm` refuse those, and `layer_norm` gets them silently wrong.
 """
@@ -50,6 +50,7 @@ def _layer_norm(
     weight: Tensor | None = None,
     bias: Tensor | None = None,
     eps: float = 1e-5,
+    cudnn_enable: bool = True,
 ) -> Tensor:
     y = _standardised(x, x.ndim - len(normalized_shape), eps)
     y = y if weight is None else y * weight
@@ -71,11 +72,18 @@ class _Relu(torch.autograd.Function):
         return torch.ops.aten.threshold_backward(dy, ctx.saved_tensors[0].detach(), 0), None
 
 
+def _hardsigmoid(x: Tensor, inplace: bool = False) -> Tensor:
+    y = (x / 6 + 0.5).clamp(0, 1)
+    return x.copy_(y) if inplace else y
+
+
 WRITTEN_OUT: Substitutes = {
+    F.hardsigmoid: _hardsigmoid,  # PyTorch's has no second derivative
     F.relu: lambda x, inplace=False: _Relu.apply(x, inplace),
     Tensor.relu_: lambda x: _Relu.apply(x, True),
     F.batch_norm: _batch_norm,
     F.instance_norm: _instance_norm,
     F.layer_norm: _layer_norm,
+    torch.layer_norm: _layer_norm,
 }
 """The same values as `norms.BATCH` gives."""

@@ -34,6 +34,7 @@ def caption(rows: Rows, benchmark: str | None = None) -> str:
         f"Each stream is one shuffled pass over {run.stream.images:,} images in batches of "
         f"{run.stream.batch_size}, from a fresh model, under the "
         f"{_listed(r.run.method.protocol for r in records)} protocol.",
+        *_own_options(rows),
         f"Seeds: {_seeds(rows)}; a seed sets the order and the method's draws, "
         "not the model or the corruption.",
         f"Computed in {hardware}.",
@@ -47,6 +48,14 @@ def caption(rows: Rows, benchmark: str | None = None) -> str:
 
 def _listed(items: Iterable[str]) -> str:
     return " and ".join(dict.fromkeys(items))
+
+
+def _own_options(rows: Rows) -> list[str]:
+    return [
+        f"{label} sets {', '.join(f'{name} = {value}' for name, value in options.items())}."
+        for label, records in rows.items()
+        if (options := records[0].run.own_options)
+    ]
 
 
 def _seeds(rows: Rows) -> str:

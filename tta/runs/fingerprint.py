@@ -5,12 +5,14 @@ and so on through those. It ignores comments, line numbers and which cell define
 libraries count by name only. Bytecode differs between Python versions, and so does the hash.
 """
 
+import dis
 import functools
 import hashlib
-import pickle
+import importlib
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -19,29 +21,14 @@ import cloudpickle
 import numpy as np
 from torch import Tensor
 
-from tta.errors import InputError
-from tta.methods.custom import name_of
-
 
 def fingerprint(function: object) -> str:
-    return hashlib.sha256("\0".join(_describe(function, {})).encode()).hexdigest()[:16]
+    return hashlib.sha256("\0".join(_describe(function, {}, frozenset())).encode()).hexdigest()[:16]
 
 
-def snapshot(function: Any) -> Any:
-    """A copy that keeps the values which `function` names as they are now, like its hash does."""
-    try:
-        return pickle.loads(cloudpickle.dumps(function))
-    except (pickle.PicklingError, TypeError, RuntimeError) as error:
-        raise InputError(
-            f"The loss {name_of(function)!r} cannot be copied to a worker ({error}). "
-            "Let it use only plain values, detached tensors and other functions."
-        ) from error
-
-
-def _describe(
-    value: Any, seen: dict[int, Any], names: frozenset[str] = frozenset()
-) -> Iterator[str]:
+def _describe(value: Any, seen: dict[object, Any], names: frozenset[str]) -> Iterator[str]:
     """`names` are those that the code at hand mentions: the attributes of a module that matter."""
+    identity = (id(value), names) if isinstance(value, ModuleType) else id(value)
     if isinstance(value, str | bytes | int | float | complex | None):
         yield repr(value)
     elif isinstance(value, Tensor):
@@ -49,16 +36,16 @@ def _describe(
     elif isinstance(value, np.ndarray | np.generic):
         yield f"{value.dtype} {value.tolist()}"
     elif isinstance(value, set | frozenset):
-        yield from sorted("\0".join(_describe(item, seen)) for item in value)
-    elif id(value) in seen and not isinstance(value, ModuleType):
-        yield f"same as {list(seen).index(id(value))}"
+        yield from sorted("\0".join(_describe(item, dict(seen), names)) for item in value)
+    elif identity in seen:
+        yield f"cycle to {list(seen).index(identity)}"
     else:
-        seen[id(value)] = value  # kept alive, or its id could be reused
+        seen[identity] = value
+        names = _names_in(value.__code__) if isinstance(value, FunctionType) else names
         yield type(value).__name__
         for part in _parts(value, names):
-            yield from _describe(
-                part, seen, _names_in(value.__code__) if isinstance(value, FunctionType) else names
-            )
+            yield from _describe(part, seen, names)
+        del seen[identity]  # which objects are shared may change on the way to a worker
 
 
 def _parts(value: Any, names: frozenset[str]) -> list[Any]:
@@ -77,24 +64,33 @@ def _parts(value: Any, names: frozenset[str]) -> list[Any]:
     if isinstance(value, ModuleType):
         if _is_library(value.__name__):
             return [value.__name__]
-        members = {name: vars(value)[name] for name in sorted(names & vars(value).keys())}
-        return [member for member in members.values() if not isinstance(member, ModuleType)]
+        return [vars(value)[name] for name in sorted(names & vars(value).keys())]
     if isinstance(value, FunctionType):
         if _is_library(value.__module__) and _is_library(value.__globals__.get("__name__")):
             return [value.__module__, value.__qualname__]
         named = sorted(_names_in(value.__code__) & value.__globals__.keys())
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        defaults = [value.__defaults__, value.__kwdefaults__]
-        return [value.__code__, *defaults, *cells, *(value.__globals__[name] for name in named)]
+        own = [value.__code__, value.__defaults__, value.__kwdefaults__, vars(value), *cells]
+        return [*own, *(value.__globals__[name] for name in named), *_imported_by(value.__code__)]
     if isinstance(value, type):
         if _is_library(value.__module__):
             return [value.__module__, value.__qualname__]
-        items = vars(value).items()
+        items = sorted(vars(value).items())
         own = [m for name, m in items if isinstance(m, FunctionType) or not name.startswith("__")]
         return [*value.__bases__, *own]
     if hasattr(value, "__dict__") and not isinstance(value, np.ufunc):
         return [type(value), vars(value)]
-    return [cloudpickle.dumps(value)]
+    try:
+        return [cloudpickle.dumps(value, protocol=4)]
+    except TypeError:  # a lock or an open file: no value to compute with
+        return []
+
+
+def _imported_by(code: CodeType) -> Iterator[ModuleType]:
+    for instruction in dis.get_instructions(code):
+        if instruction.opname == "IMPORT_NAME":
+            with suppress(ImportError, ValueError):  # a relative import
+                yield importlib.import_module(instruction.argval)
 
 
 def _names_in(code: CodeType) -> frozenset[str]:
@@ -102,14 +98,14 @@ def _names_in(code: CodeType) -> frozenset[str]:
     return frozenset(code.co_names).union(*inner)
 
 
-@functools.cache
 def _is_library(module_name: str | None) -> bool:
     module = sys.modules.get(module_name or "")
-    if module is None or module_name == "__main__":
+    if module is None or module_name in ("__main__", "__mp_main__"):
         return False
-    if module.__name__.split(".")[0] == "tta" or not getattr(module, "__file__", None):
+    places = [getattr(module, "__file__", None), *getattr(module, "__path__", ())]
+    if module.__name__.split(".")[0] == "tta" or not any(places):
         return True
-    file = Path(str(module.__file__))
+    file = Path(next(filter(None, places)))
     return file.is_relative_to(sysconfig.get_path("stdlib")) or any(
         part in ("site-packages", "dist-packages") for part in file.parts
     )

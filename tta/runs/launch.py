@@ -3,13 +3,14 @@
 import sys
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 from tqdm import tqdm
 
 from tta.data.datasets import load_split
 from tta.errors import InputError
 from tta.models.recipes import Recipe
+from tta.runs.fresh import not_yet_redone
 from tta.runs.local import Local
 from tta.runs.run import Run
 from tta.runs.slurm import Slurm
@@ -40,10 +41,14 @@ def prepare(runs: list[Run], workspace: Workspace, launcher: Local | Slurm) -> N
 
 def compute(runs: list[Run], workspace: Workspace, launcher: Local | Slurm, fresh: bool) -> None:
     """Give every run a record. With `fresh`, each old record stays until its new one is whole."""
-    runs = missing(runs, workspace, fresh)
-    if not runs:
-        return
-    prepare(runs, workspace, launcher)
+    if runs := missing(runs, workspace, fresh):
+        prepare(runs, workspace, launcher)
+        with not_yet_redone(runs, workspace) if fresh else nullcontext(runs) as pending:
+            if pending:
+                _perform(pending, workspace, launcher, fresh)
+
+
+def _perform(runs: list[Run], workspace: Workspace, launcher: Local | Slurm, fresh: bool) -> None:
     troubles: dict[str, list[Run]] = defaultdict(list)
     failures: dict[str, list[Run]] = defaultdict(list)
     outcomes = launcher.perform([Task(run, replace=fresh) for run in runs], workspace)

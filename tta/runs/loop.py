@@ -14,13 +14,16 @@ from torch import Tensor
 from tta.data.datasets import load_split
 from tta.data.images import LabelledImages, to_input
 from tta.data.streams import Batch, Stream
+from tta.errors import InputError
 from tta.files import atomic_write, exclusive
 from tta.losses import energy, entropy
 from tta.methods.adapter import Adapter
 from tta.methods.base import Need
 from tta.methods.registry import Choice, choose
+from tta.methods.source import Source
 from tta.models.checkpoints import SourceModel
 from tta.models.hardware import choose_device, choose_precision, synchronise
+from tta.runs.fingerprint import fingerprint
 from tta.runs.provenance import environment
 from tta.runs.record import Provenance, Record
 from tta.runs.run import Run
@@ -38,6 +41,12 @@ class Step(NamedTuple):
 
 
 def execute(run: Run, workspace: Workspace) -> Record:
+    if run.method.function and fingerprint(run.method.function) != run.method.fingerprint:
+        raise InputError(
+            f"The loss {run.method.name!r}, or a value that it uses, has changed since its runs "
+            "were made. Bind the values with functools.partial, and keep no state in it. Workers "
+            "read its module from the file, so save and reload that."
+        )
     device = choose_device(workspace.device)
     source, test_set = workspace.load_model(run.model), run.shift.load(workspace.data)
     precision = choose_precision(workspace.precision, device, source.model)
@@ -50,15 +59,10 @@ def execute(run: Run, workspace: Workspace) -> Record:
         source.model.to(device), choice, run.seed, precision, source.mean, source.std, clean
     )
 
-    whole = run.stream.images == len(test_set)
-    if (
-        choice.name == "source"
-        and not choice.function
-        and whole
-        and isinstance(test_set, LabelledImages)
-    ):
+    reusable = choice.method is Source and run.stream.images == len(test_set)
+    if reusable and isinstance(test_set, LabelledImages):
         what = repr((run.shift, run.stream.batch_size, run.method.revision, provenance))
-        cache = workspace.scratch / f"logits-{hashlib.sha256(what.encode()).hexdigest()[:16]}.npz"
+        cache = workspace.source_logits / f"{hashlib.sha256(what.encode()).hexdigest()[:16]}.npz"
         in_order = online(adapter, source, device, _in_stored_order(test_set, run.stream))
         steps = _reordered(*_logits_once(cache, in_order), test_set, run)
     else:

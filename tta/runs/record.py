@@ -61,8 +61,9 @@ class Record(Frozen):
     @property
     def collapsed(self) -> bool:
         """In the stream's last quarter, one class took a share over half-way from chance to all."""
-        if self.diverged or self.run.stream.batch_size < 8:  # tiny batches look so by chance
+        samples = self.column("samples")
+        late = (samples.cumsum() > 0.75 * samples.sum()) & (samples >= 8)  # fewer agree by chance
+        if self.diverged or not late.any():
             return False
-        last = slice(len(self.batches["samples"]) * 3 // 4, None)
-        share = np.average(self.column("top_share")[last], weights=self.column("samples")[last])
+        share = np.average(self.column("top_share")[late], weights=samples[late])
         return bool(share > (1 + 1 / DATASETS[self.run.shift.dataset].classes) / 2)

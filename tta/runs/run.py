@@ -7,8 +7,11 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from tta.data.datasets import DATASETS
 from tta.data.shifts import Shift
 from tta.data.streams import Stream
+from tta.methods.options import Setting
+from tta.methods.registry import choose
 from tta.models.recipes import Pretrained, Recipe
 
 
@@ -48,6 +51,15 @@ class Run(Frozen):
         text = json.dumps(_without_none(self.model_dump(mode="json")), sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
+    @property
+    def own_options(self) -> dict[str, Any]:
+        """The method's options that differ from its protocol's defaults."""
+        method = self.method
+        choice = choose("tent" if method.fingerprint else method.name, method.protocol, {})
+        setting = setting_of(self.model.source, self.shift.dataset, self.stream.batch_size)
+        defaults = choice.resolve(setting).model_dump(mode="json")
+        return {name: x for name, x in method.options.items() if defaults.get(name) != x}
+
     def __hash__(self) -> int:
         return hash(self.key)
 
@@ -57,6 +69,11 @@ class Run(Frozen):
     def __str__(self) -> str:
         data = f"{self.shift.dataset} {self.shift.corruption}"
         return f"{self.method.name} on {data}, seed {self.seed} ({self.key})"
+
+
+def setting_of(source: Recipe | Pretrained, dataset: str, batch_size: int) -> Setting:
+    classes, batch_norm = DATASETS[dataset].classes, source.norm == "batch"
+    return Setting(classes, batch_size, source.transformer, batch_norm, clean_images=False)
 
 
 def _without_none(value: Any) -> Any:

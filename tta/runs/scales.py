@@ -10,11 +10,10 @@ from tta.data.shifts import Origin, Shift
 from tta.data.streams import Stream
 from tta.errors import explain, require_known
 from tta.methods.custom import LossFunction
-from tta.methods.options import Setting
 from tta.methods.registry import choose
 from tta.models.recipes import MODELS
-from tta.runs.fingerprint import fingerprint, snapshot
-from tta.runs.run import Frozen, MethodSpec, ModelSpec, Run
+from tta.runs.fingerprint import fingerprint
+from tta.runs.run import Frozen, MethodSpec, ModelSpec, Run, setting_of
 
 SCALES = ("smoke", "reduced", "paper")
 
@@ -52,16 +51,14 @@ class Benchmark(Frozen):
         stream = Stream(self.images, self.batch_size)
         stream.indices(dataset.test_images, 0)  # refuses a stream longer than the set
         choice = choose(method, options.pop("protocol", self.protocol), options)
-        batch_norm = source.norm == "batch"
-        setting = Setting(dataset.classes, self.batch_size, source.transformer, batch_norm, False)
-        function = snapshot(choice.function) if choice.function else None
+        setting = setting_of(source, self.dataset, self.batch_size)
         spec = MethodSpec(
             name=choice.name,
             protocol=choice.protocol,
             options=choice.resolve(setting).model_dump(mode="json"),
             revision=choice.method.revision,
             fingerprint=fingerprint(choice.function) if choice.function else None,
-            function=function,
+            function=choice.function,
         )
         model = ModelSpec(name=self.model, source=source)
         shifts = [

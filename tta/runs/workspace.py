@@ -31,6 +31,10 @@ class Workspace:
         """For work in progress. Deleting it loses no result."""
         return self.results / ".work"
 
+    @property
+    def source_logits(self) -> Path:
+        return self.scratch / "source_logits"
+
     def checkpoint(self, name: str) -> Path:
         """This folder's own checkpoint; failing that the committed one, if there is one."""
         own, committed = _checkpoint_in(self.results, name), _checkpoint_in(RESULTS, name)

@@ -1,0 +1,34 @@
+"""Recomputing records in a way that can be interrupted and continued."""
+
+import hashlib
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tta.files import atomic_write
+from tta.runs.run import Run
+from tta.runs.workspace import Workspace
+
+
+@contextmanager
+def not_yet_redone(runs: list[Run], workspace: Workspace) -> Iterator[list[Run]]:
+    """The runs whose old records still stand. A note of those lasts until the block succeeds."""
+
+    def stamp(run: Run) -> int | None:
+        path = workspace.store.path(run)
+        return path.stat().st_mtime_ns if path.exists() else None
+
+    keys = " ".join(sorted(run.key for run in runs))
+    note = workspace.scratch / f"fresh-{hashlib.sha256(keys.encode()).hexdigest()[:16]}.json"
+    try:
+        old = json.loads(note.read_bytes())
+        print(f"Continuing an unfinished --fresh. Delete {note} to start over.", file=sys.stderr)
+    except FileNotFoundError:
+        old = {run.key: stamp(run) for run in runs}
+        for cached in workspace.source_logits.glob("*.npz"):
+            cached.unlink(missing_ok=True)
+        with atomic_write(note) as file:
+            file.write(json.dumps(old).encode())
+    yield [run for run in runs if stamp(run) in (None, old[run.key])]
+    note.unlink(missing_ok=True)
