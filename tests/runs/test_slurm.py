@@ -89,9 +89,10 @@ def test_ctrl_c_cancels_the_jobs(cluster, lab, tmp_path):
 
 @pytest.mark.slow
 def test_a_cancelled_job_is_reported_and_the_same_command_continues(cluster, lab, tmp_path):
-    arguments = reproduce(lab, "--slurm", "--max-parallel", "1", "--time", "600")
+    arguments = reproduce(lab, "--slurm", "--max-parallel", "1", "--time", "900")
+    arguments += ["-p", "seeds", str(list(range(10)))]
     command = start(arguments, log := tmp_path / "log")
     wait_until(lambda: record_files(lab))
-    slurm("scancel", "--signal=KILL", "--name=tta")
+    slurm("scancel", "--name=tta")
     assert command.wait(120) == 1 and "ended early" in log.read_text()
-    assert run(arguments).returncode == 0 and len(figures(lab)) == 20
+    assert run(arguments).returncode == 0 and len(figures(lab)) == 100

@@ -1,9 +1,15 @@
 """Running tasks as a SLURM job array, through submitit."""
 
+import itertools
 import math
+import os
+import signal
+import subprocess
+import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import submitit
@@ -32,30 +38,27 @@ class Slurm:
         return self.max_parallel
 
     def train(self, workspace: Workspace, name: str, recipe: Recipe) -> None:
-        with self._array(workspace, workspace.train_model, [name], [recipe]) as (job,):
-            try:
-                job.result()
-            except UncompletedJobError as error:
-                raise InputError(
-                    f"Training {name} stopped in job {job.job_id}: see {job.paths.stderr}. "
-                    "The same command continues from the last epoch."
-                ) from error
+        with self._array(workspace, _train, [workspace], [name], [recipe]) as jobs:
+            ((job, checkpoint),) = _as_ended(jobs)
+        if checkpoint is None:
+            raise InputError(
+                f"Training {name} stopped in job {job.job_id}: see {job.paths.stderr}, or raise "
+                "--time. The same command continues from the last epoch."
+            )
 
     def perform(self, tasks: list[Task], workspace: Workspace) -> Generator[Outcome, None, None]:
         estimate = Estimator(workspace)
         seconds = [estimate(task.run) or _UNKNOWN_SECONDS for task in tasks]
         packs = [[tasks[k] for k in indices] for indices in self.pack(seconds)]
         with self._array(workspace, _perform_all, packs, [workspace] * len(packs)) as jobs:
-            for job in submitit.helpers.as_completed(jobs, poll_frequency=2):
-                try:
-                    yield from job.result()
-                except UncompletedJobError:
-                    cause = (
-                        f"Job {job.job_id} ended early: see {job.paths.stderr}, or raise --time."
-                    )
-                    for task in packs[jobs.index(job)]:
-                        done = workspace.store.path(task.run).exists() and not task.replace
-                        yield Outcome(task, "done") if done else Outcome(task, "failed", cause)
+            for job, outcomes in _as_ended(jobs):
+                if outcomes is not None:
+                    yield from outcomes
+                    continue
+                cause = f"Job {job.job_id} ended early: see {job.paths.stderr}, or raise --time."
+                for task in packs[jobs.index(job)]:
+                    done = workspace.store.path(task.run).exists() and not task.replace
+                    yield Outcome(task, "done") if done else Outcome(task, "failed", cause)
 
     def pack(self, seconds: Sequence[float]) -> list[list[int]]:
         """Share runs among few jobs, each filling at most half the time limit, and evenly."""
@@ -107,6 +110,46 @@ class Slurm:
                     job.cancel(check=False)
 
 
-def _perform_all(tasks: list[Task], workspace: Workspace) -> list[Outcome]:
+def _as_ended(jobs: list[submitit.Job]) -> Iterator[tuple[submitit.Job, Any]]:
+    """Each job with its result, or with None if it failed or was killed.
+
+    submitit learns of a killed job only from `sacct`, and waits forever where that is switched off.
+    """
+    waiting, gone = list(jobs), set()
+    for second in itertools.count():
+        for job in list(waiting):
+            if job.paths.result_pickle.exists() or job.job_id in gone:
+                waiting.remove(job)
+                yield job, _result(job)
+        if not waiting:
+            return
+        if second % 10 == 9:  # rarely, to spare the controller
+            command = ["squeue", "--noheader", "--array", "--format=%i", f"--user={os.getuid()}"]
+            queue = subprocess.run(command, capture_output=True, text=True)
+            if queue.returncode == 0:
+                gone = {job.job_id for job in waiting} - set(queue.stdout.split())
+        time.sleep(1)
+
+
+def _result(job: submitit.Job) -> Any:
+    try:
+        return job.result() if job.paths.result_pickle.exists() else None
+    except UncompletedJobError:
+        return None
+
+
+def _begin_job() -> None:
+    # submitit would outlast a cancellation, and requeue a job that ran out of time.
+    for number in (signal.SIGTERM, signal.SIGUSR2):
+        signal.signal(number, signal.SIG_DFL)
     keep_freed_memory()
+
+
+def _train(workspace: Workspace, name: str, recipe: Recipe) -> Path:
+    _begin_job()
+    return workspace.train_model(name, recipe)
+
+
+def _perform_all(tasks: list[Task], workspace: Workspace) -> list[Outcome]:
+    _begin_job()
     return [perform(replace(task, wait=True), workspace) for task in tasks]
