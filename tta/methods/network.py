@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from tta.errors import InputError
-from tta.models import anatomy
+from tta.models import anatomy, norms
 from tta.models.copies import deep_copy
 from tta.models.hardware import autocast
 from tta.models.substitution import Substitutes, substituting
@@ -56,7 +56,8 @@ class Network:
         """The logits of the model, or of a `function` of it, with its norm layers in `mode`."""
         if self.channels_last:
             images = images.contiguous(memory_format=torch.channels_last)
-            mode = {**fast_convolutions(images.device, self.precision), **mode}
+            convolutions = fast_convolutions(images.device, self.precision)
+            mode = {**convolutions, **norms.FOR_CHANNELS_LAST, **mode}
         else:
             images = images.contiguous()
         with autocast(images.device, self.precision), substituting(mode):

@@ -50,6 +50,14 @@ BATCH = _mode(_from_batch)
 """The batch's mean and biased variance, with gradients through them; nothing is stored."""
 
 
+def _group_norm(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    return F.group_norm(x.contiguous() if x.is_cpu else x, *args, **kwargs)
+
+
+FOR_CHANNELS_LAST: Substitutes = {F.group_norm: _group_norm} if torch.__version__ < "2.14" else {}
+"""In that layout on a CPU, PyTorch 2.11 crashes in the backward pass of the first GroupNorm."""
+
+
 def training(momentum: float = 0.1) -> Substitutes:
     """As in source training: the batch's statistics, which also move the stored ones."""
     return _mode(
