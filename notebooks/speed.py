@@ -39,7 +39,7 @@ tables["steps"]
 # - **bfloat16**, where the hardware has instructions for it.
 #
 # `precision="auto"` takes bfloat16 on such hardware, with one exception: on a CPU without AMX, a
-# network that is mostly narrow 3 × 3 layers is faster in float32.
+# network that is mostly narrow 3 × 3 layers stays in float32, which is as fast or faster there.
 #
 # ## A whole sweep, and whether faster means the same
 #
@@ -58,6 +58,8 @@ tables["sweep"]
 tables["methods"]
 
 # %% [markdown]
+# Conjugate PL does the same work as TENT on this network, so its row shows the noise in the times.
+#
 # ReTTA differentiates the network three times. With BatchNorm every sample shapes the statistics,
 # so the whole batch takes part; with other norms only the samples that its filter keeps.
 #
