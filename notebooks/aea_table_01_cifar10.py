@@ -110,7 +110,7 @@ runs = {
 
 # %%
 records = lab.records(runs)
-labels = {"source": "Source", "bn": "BN", "tent": "TENT", "em_sfea": "EM + SFEA", "aea": "AEA"}
+labels = dict(zip(["source", "bn", "tent", "em_sfea", "aea"], runs, strict=True))
 ablation = report.published("aea", 5, "cifar10_c").loc[["em_sfea"]]
 paper = pd.concat([report.published("aea", 1), ablation]).rename(labels)
 

@@ -73,6 +73,7 @@ MODELS: dict[str, Recipe | Pretrained] = {
         shards=1,
         crop_and_flip=False,
     ),
+    # One cycle leaves it underfitted, just over our limit of 10 % clean error.
     "resnet26_cifar10": replace(_SHORT, epochs=28, restart_epoch=18, restart_lr=0.05),
     "resnet26_cifar10_full": _FULL,
     "resnet50_imagenet": Pretrained("resnet50.tv_in1k", "ResNet-50"),
