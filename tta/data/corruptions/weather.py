@@ -42,7 +42,7 @@ def frost(
     crops = []
     for index in rng.integers(len(photographs), size=count):
         photograph = photographs[index]
-        top, left = rng.integers(np.array(photograph.shape[:2]) - (height, width))
+        top, left = rng.integers(np.subtract(photograph.shape[:2], (height, width)), size=2)
         crops.append(photograph[top : top + height, left : left + width])
     return image_weight * x + frost_weight * np.stack(crops) / 255
 
