@@ -1,6 +1,7 @@
 """Running the `tta` command as a user does."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -30,6 +31,8 @@ def start(arguments, log, **environment):
             stdout=file,
             stderr=file,
             start_new_session=True,
+            # A background shell passes on an ignored SIGINT; a terminal does not.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             env=os.environ | environment,
         )
 

@@ -15,7 +15,7 @@ def run(app: Sphinx) -> None:
     book = Path(app.srcdir)
     try:
         for notebook in find_notebooks(project=book.parent):
-            notebook.execute({}, book / "generated" / f"{notebook.name}.ipynb")
+            notebook.execute({}, book / "generated" / f"{notebook.name}.ipynb", public=True)
     except InputError as error:
         sys.exit(f"error: {error}")  # Sphinx would bury the message in a traceback
 

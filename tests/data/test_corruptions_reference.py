@@ -44,7 +44,7 @@ def test_statistics(cifar_sample, corruption, size):
     clean = np.stack([Image.fromarray(x).resize((size, size), Image.BICUBIC) for x in images])
     (pixel, difference, gradient), draws = tolerances(corruption, size)
     floor = 0.05 if corruption in FIXED else 0
-    for severity in range(1, 6):
+    for severity in range(1, 6) if size == 32 else (3, 5):  # all that the table has
         row = TABLE.loc[size, corruption, severity]
         samples = [tta.corrupt(clean, corruption, severity, seed) for seed in range(draws)]
         ours = np.mean([statistics(sample, clean) for sample in samples], 0)

@@ -58,8 +58,8 @@ class Notebook:
                 break
         return list(dict.fromkeys(run for group in variables["runs"].values() for run in group))
 
-    def execute(self, parameters: Mapping[str, Any], output: Path) -> Any:
-        """Run it in this Python and write the result to `output`."""
+    def execute(self, parameters: Mapping[str, Any], output: Path, public: bool = False) -> Any:
+        """Run it in this Python and write the result to `output`; if `public`, without warnings."""
         source = self.read()
         import nbformat
         import papermill
@@ -78,7 +78,10 @@ class Notebook:
             )
         except papermill.PapermillExecutionError as error:
             raise self._failure(error.ename, error.evalue, error.source) from error
-        executed.metadata.pop("papermill", None)  # it can hold local paths; the site serves this
+        if public:  # both hold local paths
+            executed.metadata.pop("papermill", None)
+            for cell in (cell for cell in executed.cells if cell.cell_type == "code"):
+                cell.outputs = [shown for shown in cell.outputs if shown.get("name") != "stderr"]
         with atomic_write(output) as file:
             file.write(nbformat.writes(executed).encode())
         return executed
