@@ -37,12 +37,13 @@ def snow(
 def frost(
     x: Floats, rng: Generator, image_weight: float, frost_weight: float, scale: float
 ) -> Floats:
-    count, height, width, _ = x.shape
+    height, width = x.shape[1:3]
     photographs = _frost_photographs(scale, height, width)
     crops = []
-    for index in rng.integers(len(photographs), size=count):
+    for index in rng.integers(len(photographs), size=len(x)):
         photograph = photographs[index]
-        top, left = rng.integers(np.subtract(photograph.shape[:2], (height, width)), size=2)
+        room = np.subtract(photograph.shape[:2], (height, width))
+        top, left = rng.integers(room)
         crops.append(photograph[top : top + height, left : left + width])
     return image_weight * x + frost_weight * np.stack(crops) / 255
 
