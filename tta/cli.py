@@ -1,6 +1,5 @@
 """The `tta` command. Results go to standard output, progress and errors to standard error."""
 
-import errno
 import signal
 import sys
 from pathlib import Path
@@ -14,7 +13,7 @@ from tta.data.cifar import CIFAR
 from tta.data.datasets import install_clean
 from tta.data.released import RELEASED, install_released
 from tta.errors import InputError, require_known
-from tta.files import cache_dir
+from tta.files import cache_dir, is_disk_full
 from tta.models.checkpoints import load_checkpoint
 from tta.models.recipes import MODELS, Recipe
 from tta.report.speed import speed_tables
@@ -228,8 +227,7 @@ def main() -> None:
     except InputError as error:
         sys.exit(f"error: {error}")
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        remedy = "Free some space" if full else "Mend that or choose another folder"
+        remedy = "Free some space" if is_disk_full(error) else "Mend that or choose another folder"
         sys.exit(f"error: {error}. {remedy}; the same command then continues.")
     except SystemExit as stop:
         if stop.code == 130:

@@ -1,6 +1,8 @@
 """Where files live, and how to write one so that no reader ever sees half of it."""
 
+import errno
 import glob
+import hashlib
 import os
 import uuid
 from collections.abc import Iterator
@@ -21,6 +23,15 @@ RESULTS = PROJECT / "results"
 def cache_dir() -> Path:
     """The default home of datasets and of anything else that can be rebuilt."""
     return user_cache_path("energy-tta")
+
+
+def short_hash(text: str) -> str:
+    """Sixteen hex digits, to name a file by what it holds."""
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def is_disk_full(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 @contextmanager

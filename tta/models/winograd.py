@@ -6,7 +6,6 @@ compiled on first use. On other hardware, or with no C compiler, PyTorch's own c
 
 import ctypes
 import functools
-import hashlib
 import subprocess
 import tempfile
 from pathlib import Path
@@ -16,7 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.grad import conv2d_weight
 
-from tta.files import atomic_write, cache_dir
+from tta.files import atomic_write, cache_dir, short_hash
 from tta.models.substitution import Substitutes
 
 _SOURCE = Path(__file__).with_suffix(".c")
@@ -62,7 +61,7 @@ def _available(device: torch.device, precision: str) -> bool:
 def _kernel(inputs: int, outputs: int) -> ctypes.CDLL | None:
     sizes = (f"-DINPUTS={inputs}", f"-DOUTPUTS={outputs}", f"-DBLOCK={_BLOCK}")
     command = (*_COMPILE, *_TARGETS[torch.backends.cpu.get_cpu_capability()], *sizes)
-    version = hashlib.sha256(_SOURCE.read_bytes() + repr(command).encode()).hexdigest()[:16]
+    version = short_hash(_SOURCE.read_text() + repr(command))
     path = cache_dir() / "kernels" / f"winograd-{version}.so"
     try:
         if not path.exists():

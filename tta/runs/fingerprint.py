@@ -7,7 +7,6 @@ libraries count by name only. Bytecode differs between Python versions, and so d
 
 import dis
 import functools
-import hashlib
 import importlib
 import sys
 import sysconfig
@@ -21,12 +20,14 @@ import cloudpickle
 import numpy as np
 from torch import Tensor
 
+from tta.files import short_hash
+
 
 def fingerprint(function: object) -> str:
-    return hashlib.sha256("\0".join(_describe(function, {}, frozenset())).encode()).hexdigest()[:16]
+    return short_hash("\0".join(_describe(function, (), frozenset())))
 
 
-def _describe(value: Any, seen: dict[object, Any], names: frozenset[str]) -> Iterator[str]:
+def _describe(value: Any, ancestors: tuple[object, ...], names: frozenset[str]) -> Iterator[str]:
     """`names` are those that the code at hand mentions: the attributes of a module that matter."""
     identity = (id(value), names) if isinstance(value, ModuleType) else id(value)
     if isinstance(value, str | bytes | int | float | complex | None):
@@ -36,16 +37,14 @@ def _describe(value: Any, seen: dict[object, Any], names: frozenset[str]) -> Ite
     elif isinstance(value, np.ndarray | np.generic):
         yield f"{value.dtype} {value.tolist()}"
     elif isinstance(value, set | frozenset):
-        yield from sorted("\0".join(_describe(item, dict(seen), names)) for item in value)
-    elif identity in seen:
-        yield f"cycle to {list(seen).index(identity)}"
+        yield from sorted("\0".join(_describe(item, ancestors, names)) for item in value)
+    elif identity in ancestors:  # only these: what else is shared may change in a worker
+        yield f"cycle to {ancestors.index(identity)}"
     else:
-        seen[identity] = value
         names = _names_in(value.__code__) if isinstance(value, FunctionType) else names
         yield type(value).__name__
         for part in _parts(value, names):
-            yield from _describe(part, seen, names)
-        del seen[identity]  # which objects are shared may change on the way to a worker
+            yield from _describe(part, (*ancestors, identity), names)
 
 
 def _parts(value: Any, names: frozenset[str]) -> list[Any]:

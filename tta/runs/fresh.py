@@ -1,12 +1,11 @@
 """Recomputing records in a way that can be interrupted and continued."""
 
-import hashlib
 import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tta.files import atomic_write
+from tta.files import atomic_write, short_hash
 from tta.runs.run import Run
 from tta.runs.workspace import Workspace
 
@@ -20,7 +19,7 @@ def not_yet_redone(runs: list[Run], workspace: Workspace) -> Iterator[list[Run]]
         return path.stat().st_mtime_ns if path.exists() else None
 
     keys = " ".join(sorted(run.key for run in runs))
-    note = workspace.scratch / f"fresh-{hashlib.sha256(keys.encode()).hexdigest()[:16]}.json"
+    note = workspace.scratch / f"fresh-{short_hash(keys)}.json"
     try:
         old = json.loads(note.read_bytes())
         print(f"Continuing an unfinished --fresh. Delete {note} to start over.", file=sys.stderr)

@@ -1,6 +1,5 @@
 """The online loop: one run to one record. Labels are seen here, after the method has answered."""
 
-import hashlib
 import time
 import zipfile
 from collections.abc import Iterable, Iterator
@@ -15,7 +14,7 @@ from tta.data.datasets import load_split
 from tta.data.images import LabelledImages, to_input
 from tta.data.streams import Batch, Stream
 from tta.errors import InputError
-from tta.files import atomic_write, exclusive
+from tta.files import atomic_write, exclusive, short_hash
 from tta.losses import energy, entropy
 from tta.methods.adapter import Adapter
 from tta.methods.base import Need
@@ -62,7 +61,7 @@ def execute(run: Run, workspace: Workspace) -> Record:
     reusable = choice.method is Source and run.stream.images == len(test_set)
     if reusable and isinstance(test_set, LabelledImages):
         what = repr((run.shift, run.stream.batch_size, run.method.revision, provenance))
-        cache = workspace.source_logits / f"{hashlib.sha256(what.encode()).hexdigest()[:16]}.npz"
+        cache = workspace.source_logits / f"{short_hash(what)}.npz"
         in_order = online(adapter, source, device, _in_stored_order(test_set, run.stream))
         steps = _reordered(*_logits_once(cache, in_order), test_set, run)
     else:

@@ -1,6 +1,5 @@
 """What a run is: a frozen description that needs no data and no weights."""
 
-import hashlib
 import json
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from tta.data.datasets import DATASETS
 from tta.data.shifts import Shift
 from tta.data.streams import Stream
+from tta.files import short_hash
 from tta.methods.options import Setting
 from tta.methods.registry import choose
 from tta.models.recipes import Pretrained, Recipe
@@ -49,7 +49,7 @@ class Run(Frozen):
         Values of None are left out, so a new field or option that defaults to None keeps old keys.
         """
         text = json.dumps(_without_none(self.model_dump(mode="json")), sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()[:16]
+        return short_hash(text)
 
     @property
     def own_options(self) -> dict[str, Any]:

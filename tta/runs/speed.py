@@ -26,6 +26,7 @@ from tta.runs.meters import interleaved_seconds, peak_bytes
 from tta.runs.plain_loop import plain_adapter
 from tta.runs.provenance import environment
 from tta.runs.run import Run
+from tta.runs.workspace import checkpoint_in
 from tta.workers import keep_freed_memory, torch_threads
 
 FORMAT = 1
@@ -162,9 +163,9 @@ class Trial:
     def _our_sweep(self, precision: str) -> tuple[float, list[float]]:
         with tempfile.TemporaryDirectory() as folder:
             workspace = replace(self.workspace, results=Path(folder), precision=precision)
-            checkpoint = self.workspace.checkpoint(self.runs[0].model.name)
-            with atomic_write(Path(folder, "checkpoints", checkpoint.name)) as file:
-                file.write(checkpoint.read_bytes())
+            name = self.runs[0].model.name
+            with atomic_write(checkpoint_in(workspace.results, name)) as file:
+                file.write(self.workspace.checkpoint(name).read_bytes())
             start = time.perf_counter()
             compute(self.runs, workspace, Local(), fresh=False)
             seconds = time.perf_counter() - start

@@ -1,13 +1,12 @@
 """The unit of work that a process or a cluster job does, safe beside other commands."""
 
-import errno
 from dataclasses import dataclass
 from typing import Literal
 
 from filelock import Timeout
 
 from tta.errors import InputError
-from tta.files import exclusive
+from tta.files import exclusive, is_disk_full
 from tta.runs.loop import execute
 from tta.runs.run import Run
 from tta.runs.workspace import Workspace
@@ -37,7 +36,7 @@ def perform(task: Task, workspace: Workspace) -> Outcome:
     except Timeout:
         return Outcome(task, "busy")
     except Exception as error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if is_disk_full(error):
             raise
         cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         return Outcome(task, "failed", cause)

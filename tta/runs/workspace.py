@@ -37,7 +37,7 @@ class Workspace:
 
     def checkpoint(self, name: str) -> Path:
         """This folder's own checkpoint; failing that the committed one, if there is one."""
-        own, committed = _checkpoint_in(self.results, name), _checkpoint_in(RESULTS, name)
+        own, committed = checkpoint_in(self.results, name), checkpoint_in(RESULTS, name)
         return committed if committed.exists() and not own.exists() else own
 
     def needs_training(self, model: ModelSpec) -> bool:
@@ -50,7 +50,7 @@ class Workspace:
 
     def train_model(self, name: str, recipe: Recipe) -> Path:
         """Train into this folder, continuing any earlier attempt, unless that is already done."""
-        path, state = _checkpoint_in(self.results, name), self.scratch / f"{name}.state"
+        path, state = checkpoint_in(self.results, name), self.scratch / f"{name}.state"
         device = choose_device(self.device)
         precision = choose_precision(self.precision, device, untrained_model(recipe))
         with exclusive(path), exclusive(state):
@@ -64,7 +64,7 @@ class Workspace:
         return path
 
 
-def _checkpoint_in(results: Path, name: str) -> Path:
+def checkpoint_in(results: Path, name: str) -> Path:
     return results / "checkpoints" / f"{name}.safetensors"
 
 
