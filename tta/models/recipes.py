@@ -76,5 +76,7 @@ MODELS: dict[str, Recipe | Pretrained] = {
     # One cycle leaves it underfitted, just over our limit of 10 % clean error.
     "resnet26_cifar10": replace(_SHORT, epochs=28, restart_epoch=18, restart_lr=0.05),
     "resnet26_cifar10_full": _FULL,
+    "resnet26_cifar100": replace(_SHORT, dataset="cifar100", epochs=26),
+    "resnet26_cifar100_full": replace(_FULL, dataset="cifar100"),
     "resnet50_imagenet": Pretrained("resnet50.tv_in1k", "ResNet-50"),
 }
