@@ -3,7 +3,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from tta.models import hardware, winograd
+from tta.models import hardware, kernels, winograd
 from tta.models.resnet import CifarResNet
 from tta.models.substitution import substituting
 from tta.workers import torch_threads
@@ -11,15 +11,6 @@ from tta.workers import torch_threads
 CPU = torch.device("cpu")
 FAST = winograd.fast_convolutions(CPU, "float32")
 pytestmark = pytest.mark.skipif(not FAST, reason="needs an x86 CPU and a C compiler")
-
-
-@pytest.fixture(params=["widest", "AVX2"])
-def instructions(request, monkeypatch):
-    if request.param == "AVX2":
-        monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
-    winograd._kernel.cache_clear()
-    yield
-    winograd._kernel.cache_clear()
 
 
 def derivatives(layer, x):
@@ -54,7 +45,7 @@ def test_other_convolutions_are_left_to_pytorch(change):
 
 
 def test_without_a_compiler_pytorch_does_the_work(instructions, monkeypatch):
-    monkeypatch.setattr(winograd, "_COMPILE", ("no-such-compiler",))
+    monkeypatch.setattr(kernels, "_COMPILE", ("no-such-compiler",))
     assert winograd.fast_convolutions(CPU, "float32") == {}
 
 

@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from tta.models.norm_relu import fused
 from tta.models.substitution import Substitutes
 
 # (x, stored mean, stored variance, weight, bias, eps) to the layer's output
@@ -46,7 +47,7 @@ def _from_batch(
 STORED: Substitutes = {}
 """The running statistics, unchanged."""
 
-BATCH = _mode(_from_batch)
+BATCH: Substitutes = {**_mode(_from_batch), **fused(momentum=0)}
 """The batch's mean and biased variance, with gradients through them; nothing is stored."""
 
 
@@ -60,9 +61,10 @@ FOR_CHANNELS_LAST: Substitutes = {F.group_norm: _group_norm} if torch.__version_
 
 def training(momentum: float = 0.1) -> Substitutes:
     """As in source training: the batch's statistics, which also move the stored ones."""
-    return _mode(
+    mode = _mode(
         lambda x, mean, var, w, b, eps: F.batch_norm(x, mean, var, w, b, True, momentum, eps)
     )
+    return {**mode, **fused(momentum)}
 
 
 def blended(stored_weight: float, unbiased: bool) -> Substitutes:

@@ -7,6 +7,8 @@ from functools import partial
 
 from torch import Tensor, nn
 
+from tta.models.norm_relu import norm_relu
+
 NormFactory = Callable[[int], nn.Module]
 NORMS: dict[str, NormFactory] = {"batch": nn.BatchNorm2d, "group": partial(nn.GroupNorm, 8)}
 
@@ -24,8 +26,8 @@ class Block(nn.Module):
             self.downsample = nn.Sequential(OrderedDict(conv=projection, bn=norm(outputs)))
 
     def forward(self, x: Tensor) -> Tensor:
-        residual = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
-        return residual.add_(self.downsample(x)).relu_()
+        hidden = norm_relu(self.bn1, self.conv1(x))
+        return norm_relu(self.bn2, self.conv2(hidden), self.downsample(x))
 
 
 class GlobalPool(nn.Module):
@@ -67,7 +69,7 @@ class CifarResNet(nn.Module):
 
     def trunk(self, images: Tensor) -> Tensor:
         """What the classifier and the rotation head share."""
-        return self.layer2(self.layer1(self.bn1(self.conv1(images)).relu_()))
+        return self.layer2(self.layer1(norm_relu(self.bn1, self.conv1(images))))
 
     def forward(self, images: Tensor) -> Tensor:
         return self.classifier(self.pool(self.layer3(self.trunk(images))))

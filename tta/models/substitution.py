@@ -1,11 +1,19 @@
 """Change what a torch function computes for the length of a block, leaving the model as it is."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, Self
 
 from torch.overrides import TorchFunctionMode
 
 Substitutes = Mapping[Callable[..., Any], Callable[..., Any]]
+
+_in_force: ContextVar[Substitutes] = ContextVar("substitutes")
+
+
+def substitute_for(function: Callable[..., Any]) -> Callable[..., Any] | None:
+    """For a function of ours, which torch does not intercept, to ask who should do its work."""
+    return _in_force.get({}).get(function)
 
 
 class substituting(TorchFunctionMode):
@@ -18,6 +26,14 @@ class substituting(TorchFunctionMode):
     def __init__(self, substitutes: Substitutes) -> None:
         super().__init__()
         self.substitutes = substitutes
+
+    def __enter__(self) -> Self:
+        self._outer = _in_force.set(self.substitutes)
+        return super().__enter__()
+
+    def __exit__(self, *error: Any) -> None:
+        _in_force.reset(self._outer)
+        super().__exit__(*error)
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None

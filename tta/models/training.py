@@ -18,6 +18,7 @@ from tta.data.datasets import DATASETS
 from tta.data.images import LabelledImages, Pixels, to_input
 from tta.errors import InputError
 from tta.files import atomic_write
+from tta.models import norms
 from tta.models.augment import crop_and_flip, rotate
 from tta.models.hardware import autocast
 from tta.models.recipes import Recipe
@@ -89,7 +90,8 @@ def _loss(
     copies = torch.arange(max(4, round(recipe.rotations * len(x))), device=device)
     chosen = copies % len(x)
     turns = (chosen + copies // len(x)) % 4
-    with autocast(device, precision), substituting(fast_convolutions(device, precision)):
+    mode = {**fast_convolutions(device, precision), **norms.training()}
+    with autocast(device, precision), substituting(mode):
         class_loss = F.cross_entropy(model(x), torch.tensor(labels, device=device))
         rotation_loss = F.cross_entropy(model.rotation_logits(rotate(x[chosen], turns)), turns)
     return class_loss + recipe.rotation_weight * rotation_loss

@@ -1,29 +1,19 @@
 """Faster float32 3 × 3 convolutions for narrow layers on x86 CPUs.
 
-PyTorch multiplies directly there, at half the speed of the kernel in `winograd.c` or less. That is
-compiled on first use. On other hardware, or with no C compiler, PyTorch's own convolution runs.
+PyTorch multiplies directly there, at half the speed of the kernel in `winograd.c` or less. On
+other hardware, or with no C compiler, PyTorch's own convolution runs.
 """
 
 import ctypes
-import functools
-import subprocess
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.grad import conv2d_weight
 
-from tta.files import atomic_write, cache_dir, short_hash
+from tta.models.kernels import channels_last, compiled, pointers, suits
 from tta.models.substitution import Substitutes
 
-_SOURCE = Path(__file__).with_suffix(".c")
-_COMPILE = ("cc", "-O2", "-ffp-contract=fast", "-fopenmp", "-shared", "-fPIC")
-_TARGETS = {
-    "AVX2": ("-march=haswell", "-DLANES=8"),
-    "AVX512": ("-march=skylake-avx512", "-DLANES=16"),
-}
 _WIDEST = 128  # channels; beyond that, transforming the filters eats the gain
 _BLOCK = 16  # tiles at a time: few enough to stay in cache, enough to repay reading the filters
 
@@ -50,28 +40,11 @@ def does_most_of(model: nn.Module) -> bool:
 
 
 def _available(device: torch.device, precision: str) -> bool:
-    return (
-        (device.type, precision) == ("cpu", "float32")
-        and torch.backends.cpu.get_cpu_capability() in _TARGETS
-        and _kernel(16, 16) is not None
-    )
+    return (device.type, precision) == ("cpu", "float32") and _kernel(16, 16) is not None
 
 
-@functools.cache
 def _kernel(inputs: int, outputs: int) -> ctypes.CDLL | None:
-    sizes = (f"-DINPUTS={inputs}", f"-DOUTPUTS={outputs}", f"-DBLOCK={_BLOCK}")
-    command = (*_COMPILE, *_TARGETS[torch.backends.cpu.get_cpu_capability()], *sizes)
-    version = short_hash(_SOURCE.read_text() + repr(command))
-    path = cache_dir() / "kernels" / f"winograd-{version}.so"
-    try:
-        if not path.exists():
-            with tempfile.TemporaryDirectory() as folder, atomic_write(path) as file:
-                built = Path(folder, path.name)
-                subprocess.run([*command, _SOURCE, "-o", built], check=True, capture_output=True)
-                file.write(built.read_bytes())
-        return ctypes.CDLL(str(path))
-    except (OSError, subprocess.CalledProcessError):
-        return None
+    return compiled("winograd", INPUTS=inputs, OUTPUTS=outputs, BLOCK=_BLOCK)
 
 
 def _conv2d(*args: Any, **kwargs: Any) -> Tensor:
@@ -96,10 +69,7 @@ def _qualifies(x: Tensor, weight: Tensor, bias: Tensor | None, *geometry: object
         and x.ndim == 4
         and x.shape[1] == weight.shape[1]
         and min(x.shape[2:]) >= 4
-        and x.dtype == weight.dtype == torch.float32
-        and x.is_cpu
-        and weight.is_cpu
-        and not torch.is_autocast_enabled("cpu")
+        and suits(x, weight)
         and _kernel(weight.shape[1], weight.shape[0]) is not None
         and _kernel(weight.shape[0], weight.shape[1]) is not None  # for the input's gradient
     )
@@ -131,7 +101,7 @@ def _weight_gradient(x: Tensor, weight: Tensor, dy: Tensor) -> Tensor:
         return conv2d_weight(x, weight.shape, dy, padding=1)
     outputs, inputs = weight.shape[:2]
     per_thread = x.new_zeros(torch.get_num_threads(), 36, inputs * outputs)
-    _call("filter_gradient", x, outputs, _channels_last(dy), per_thread)
+    _call("filter_gradient", x, outputs, channels_last(dy), per_thread)
     gradient = _FILTER_TRANSFORM.T @ per_thread.sum(0)
     return gradient.view(3, 3, inputs, outputs).permute(3, 2, 0, 1)
 
@@ -140,16 +110,11 @@ class _Shape(ctypes.Structure):
     _fields_ = tuple((name, ctypes.c_ssize_t) for name in ("images", "height", "width", "threads"))
 
 
-def _channels_last(x: Tensor) -> Tensor:
-    return x.contiguous(memory_format=torch.channels_last)
-
-
 def _call(function: str, x: Tensor, outputs: int, operand: Tensor, result: Tensor) -> None:
     images, inputs, height, width = x.shape
     threads = torch.get_num_threads()
     scratch = x.new_empty(threads * _BLOCK * (36 * (inputs + outputs) + 16))
-    tensors = (_channels_last(x), operand, result, scratch)
+    x = channels_last(x)
     getattr(_kernel(inputs, outputs), function)(
-        _Shape(images, height, width, threads),
-        *(ctypes.c_void_p(tensor.data_ptr()) for tensor in tensors),
+        _Shape(images, height, width, threads), *pointers(x, operand, result, scratch)
     )

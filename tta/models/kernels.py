@@ -1,0 +1,51 @@
+"""Our C kernels for x86 CPUs: compiled on first use, for one layer width at a time, and cached."""
+
+import ctypes
+import functools
+import subprocess
+import tempfile
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from tta.files import atomic_write, cache_dir, short_hash
+
+_COMPILE = ("cc", "-O2", "-ffp-contract=fast", "-fopenmp", "-shared", "-fPIC")
+_TARGETS = {
+    "AVX2": ("-march=haswell", "-DLANES=8"),
+    "AVX512": ("-march=skylake-avx512", "-DLANES=16"),
+}
+
+
+@functools.cache
+def compiled(name: str, **sizes: int) -> ctypes.CDLL | None:
+    """The file `name`.c with `sizes` defined; None on other hardware or with no C compiler."""
+    if not (target := _TARGETS.get(torch.backends.cpu.get_cpu_capability())):
+        return None
+    source = Path(__file__).with_name(f"{name}.c")
+    command = (*_COMPILE, *target, *(f"-D{size}={value}" for size, value in sizes.items()))
+    path = cache_dir() / "kernels" / f"{name}-{short_hash(source.read_text() + repr(command))}.so"
+    try:
+        if not path.exists():
+            with tempfile.TemporaryDirectory() as folder, atomic_write(path) as file:
+                built = Path(folder, path.name)
+                subprocess.run([*command, source, "-o", built], check=True, capture_output=True)
+                file.write(built.read_bytes())
+        return ctypes.CDLL(str(path))
+    except (OSError, subprocess.CalledProcessError):
+        return None
+
+
+def pointers(*tensors: Tensor | None) -> list[ctypes.c_void_p]:
+    return [ctypes.c_void_p(None if t is None else t.data_ptr()) for t in tensors]
+
+
+def channels_last(x: Tensor) -> Tensor:
+    return x.contiguous(memory_format=torch.channels_last)
+
+
+def suits(*tensors: Tensor) -> bool:
+    """Whether these are float32 on a CPU, and meant to stay so."""
+    plain = all(t.is_cpu and t.dtype == torch.float32 for t in tensors)
+    return plain and not torch.is_autocast_enabled("cpu")
