@@ -7,14 +7,14 @@
 # ---
 
 # %% [markdown]
-# # AEA, Table 1: CIFAR-10-C
+# # Table 1: CIFAR-10-C
 #
 # A classifier trained on clean images meets a stream of corrupted ones. It has no labels, and one
 # gradient step for each batch. TENT {cite}`wang2021tent` spends that step on lowering the entropy
 # of its predictions. **Does it adapt better if it also lowers their energy?**
 #
-# Choi et al. {cite}`choi2025aea` say that it does, on the fifteen corruptions of CIFAR-10-C
-# {cite}`hendrycks2019corruptions,krizhevsky2009cifar`. We rerun five rows of their comparison.
+# Choi et al. {cite}`choi2025aea` say that it does, and that their method, AEA, beats eleven others
+# on the fifteen corruptions of CIFAR-10-C {cite}`hendrycks2019corruptions,krizhevsky2009cifar`.
 
 # %% tags=["parameters", "hide-cell"]
 scale = "reduced"  # or "smoke", or "paper"
@@ -31,10 +31,9 @@ corruptions = None
 severity = None
 seeds = None
 
-# %%
+# %% tags=["hide-cell"]
 import pandas as pd
 import torch
-from IPython.display import Markdown
 
 import tta
 from tta import report
@@ -87,18 +86,34 @@ for batch in torch.randn(5, 64, 8):
 # %% [markdown]
 # ## The runs
 #
-# Source does not adapt. BN only normalises with each test batch's statistics. The other three
-# also train the scale and shift of the BatchNorm layers, by Nesterov SGD at a rate of 0.001.
+# Source does not adapt. BN {cite}`schneider2020bn` only normalises with each test batch's
+# statistics. TENT and AEA also train the scale and shift of the BatchNorm layers, by Nesterov SGD
+# at a rate of 0.001. A batch is scored on the pass that feeds the loss, before its update, so on
+# the first batch they give BN's prediction.
 #
-# A batch is scored on the pass that feeds the loss, before its update. On the first batch, then,
-# those three give BN's prediction.
+# The rivals are SHOT {cite}`liang2020shot`, T3A {cite}`iwasawa2021t3a`, NOTE {cite}`gong2022note`,
+# Conjugate PL {cite}`goyal2022conjugate`, EATA {cite}`niu2022eata`, SAR {cite}`niu2023sar`,
+# TTT {cite}`sun2020ttt` and TEA {cite}`yuan2024tea`. Like the paper, we take their settings from
+# the TTAB benchmark {cite}`zhao2023ttab`, and that leaves two of them at a disadvantage:
+#
+# - EATA and SAR keep only samples with an entropy below $0.4 \ln 1000 = 2.76$. Ten classes allow
+#   at most $\ln 10 = 2.30$, so nothing is filtered.
+# - EATA also drops samples that resemble the mean prediction, by a threshold made for a thousand
+#   classes. With ten, that is nearly every sample after the first batch.
+#
+# The rows **EATA\*** and **SAR\***, which the paper does not have, scale the thresholds to the
+# class count.
 
 # %% tags=["runs"]
-cifar = lab.benchmark("cifar10_c")
+cifar, baseline, costly = (lab.benchmark("cifar10_c", b) for b in (None, "baseline", "costly"))
+rivals = ["shot", "t3a", "note", "conjugate_pl", "eata", "sar"]
 runs = {
-    "Source": cifar.runs("source"),
-    "BN": cifar.runs("bn"),
-    "TENT": cifar.runs("tent"),
+    **{report.title(name): cifar.runs(name) for name in ["source", "bn", "tent"]},
+    **{report.title(name): baseline.runs(name) for name in rivals},
+    "EATA*": baseline.runs("eata", protocol="standard", optimizer="nesterov"),
+    "SAR*": baseline.runs("sar", protocol="standard"),
+    "TTT": costly.runs("ttt"),
+    "TEA": costly.runs("tea"),
     "EM + SFEA": cifar.runs("aea", lcs_weight=0),
     "AEA": cifar.runs("aea"),
 }
@@ -106,54 +121,71 @@ runs = {
 # %% [markdown]
 # ## The result
 #
-# The paper gives EM + SFEA as a mean only, in its Table 5.
+# The paper gives EM + SFEA, which is AEA without LCS, as a mean only.
 
-# %%
+# %% tags=["hide-input"]
 records = lab.records(runs)
-labels = dict(zip(["source", "bn", "tent", "em_sfea", "aea"], runs, strict=True))
+whole = {label: row for label, row in records.items() if label not in ("TTT", "TEA")}
 ablation = report.published("aea", 5, "cifar10_c").loc[["em_sfea"]]
-paper = pd.concat([report.published("aea", 1), ablation]).rename(labels)
-
-report.error_table(records, paper, "cifar10_c")
+paper = pd.concat([report.published("aea", 1), ablation]).rename(report.title)
+report.error_table(whole, paper, "cifar10_c")
 
 # %% tags=["remove-input"]
-ours, theirs = report.mean_errors(records)["mean"], paper["mean"]
-by_corruption = report.errors(records).pivot_table("error", "corruption", "row", dropna=False)
-
-
-def change(before: str, after: str) -> str:
-    here, there = (means[after] - means[before] for means in (ours, theirs))
-    return f"{here:+.1f} points (paper: {there:+.1f})".replace("-", "−")
-
-
-Markdown(f"""
-At the `{lab.scale}` scale, each step changes the mean error by:
-
-- batch statistics, from Source to BN: {change("Source", "BN")};
-- entropy, from BN to TENT: {change("BN", "TENT")};
-- SFEA, added to TENT: {change("TENT", "EM + SFEA")};
-- LCS, added to that: {change("EM + SFEA", "AEA")}.
-
-**AEA against TENT: {change("TENT", "AEA")}.** Its error is the lower of the two on
-{(by_corruption["AEA"] < by_corruption["TENT"]).sum()} of {len(by_corruption)} corruptions.
-""")
+report.standing(whole, "AEA", paper)
 
 # %% [markdown]
-# Every row here has the paper's one learning rate. AEA's added terms also lengthen the gradient,
-# so this table cannot tell a better direction from a larger step.
+# On this network Conjugate PL's loss equals the entropy, so its row is TENT's first seed, up to
+# rounding.
 #
+# ### TTT and TEA
+#
+# These two, the paper's closest rivals, cost 20 to 50 TENT steps for each batch. They get a part
+# of the benchmark, and every method is scored again on just those images. The paper's values are
+# for whole streams, so we quote them apart.
+
+# %% tags=["hide-input"]
+part = report.common_part(records)
+report.error_table(part, benchmark="cifar10_c")
+
+# %% tags=["remove-input"]
+report.Prose(
+    f"The paper's means over all corruptions are {paper.loc['TTT', 'mean']} for TTT and "
+    f"{paper.loc['TEA', 'mean']} for TEA. Our TTT is not a strong test of the paper's: it needs "
+    "the rotation head, and the caption shows how few rotations ours was trained on."
+)
+
+# %% [markdown]
 # ## The spread (the paper's Table 15)
 #
 # Our seeds only reorder the images, so Source cannot vary. We quote the deviations that are legible
 # in our copy of the paper, its review version.
 
-# %%
-deviations = report.published("aea", 1, field="std").rename(labels)
-report.spread_table(records, deviations, "cifar10_c")
+# %% tags=["hide-input"]
+repeated = {label: records[label] for label in ["Source", "BN", "TENT", "EM + SFEA", "AEA"]}
+deviations = report.published("aea", 1, field="std").rename(report.title)
+report.spread_table(repeated, deviations, "cifar10_c")
+
+# %% [markdown]
+# ## The claims
+#
+# Margins are points of error.
+
+# %% tags=["hide-input"]
+lead = paper["mean"] - paper.loc["AEA", "mean"]
+report.verdicts(
+    lab.scale,
+    report.Claim(1, "AEA beats TENT", report.margin(whole, "AEA", "TENT"), lead["TENT"]),
+    report.Claim(1, "AEA beats TTT", report.margin(part, "AEA", "TTT"), lead["TTT"]),
+    report.Claim(1, "AEA beats TEA", report.margin(part, "AEA", "TEA"), lead["TEA"]),
+    report.Claim(1, "AEA beats SHOT", report.margin(whole, "AEA", "SHOT"), lead["SHOT"]),
+    report.Claim(
+        21, "AEA varies less between seeds than TENT", report.spread(whole, "TENT", "AEA")
+    ),
+)
+
+# %% [markdown]
+# Every row has the paper's one learning rate. AEA's added terms also lengthen the gradient, so this
+# table cannot tell a better direction from a larger step.
 
 # %% tags=["remove-input"]
-Markdown(f"""
-To remake this page (add `--fresh` to recompute the records that exist):
-
-    {lab.command}
-""")
+report.remake(lab)

@@ -1,5 +1,7 @@
 """The `tta` command. Results go to standard output, progress and errors to standard error."""
 
+import base64
+import itertools
 import signal
 import sys
 from pathlib import Path
@@ -13,7 +15,7 @@ from tta.data.cifar import CIFAR
 from tta.data.datasets import install_clean
 from tta.data.released import RELEASED, install_released
 from tta.errors import InputError, require_known
-from tta.files import cache_dir, is_disk_full
+from tta.files import atomic_write, cache_dir, is_disk_full
 from tta.models.checkpoints import load_checkpoint
 from tta.models.recipes import MODELS, Recipe
 from tta.report.speed import speed_tables
@@ -213,10 +215,16 @@ def _show_plan(
 
 def _execute(notebook: Notebook, parameters: dict[str, Any], results: Path) -> None:
     output = results / "notebooks" / f"{notebook.name}.ipynb"
-    for cell in notebook.execute(parameters, output).cells:
-        for shown in cell.get("outputs", ()):
-            if "tta-table" in shown.get("data", {}).get("text/html", ""):
-                print(shown.data["text/plain"], end="\n\n")
+    cells = notebook.execute(parameters, output).cells
+    numbers = itertools.count(1)
+    for shown in (out.get("data", {}) for cell in cells for out in cell.get("outputs", ())):
+        if "tta-table" in shown.get("text/html", ""):
+            print(shown["text/plain"], end="\n\n")
+        elif "image/png" in shown:
+            path = output.with_name(f"{notebook.name}_{next(numbers)}.png")
+            with atomic_write(path) as file:
+                file.write(base64.b64decode(shown["image/png"]))
+            print(f"A figure is in {path}", end="\n\n")
     print(f"The executed notebook is {output}")
 
 

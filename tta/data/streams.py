@@ -14,17 +14,18 @@ from tta.data.shifts import TestSet
 from tta.errors import InputError
 
 Batch = tuple[Pixels, NDArray[np.int64]]
+Order = Literal["shuffled", "stored"]
 
 _LOADERS = 4  # threads, each one batch ahead; Pillow decodes without the interpreter's lock
 
 
 @dataclass(frozen=True)
 class Stream:
-    """The first `images` of one shuffled pass. A short last batch is kept."""
+    """The first `images` of one pass. A short last batch is kept."""
 
     images: int
     batch_size: int
-    order: Literal["shuffled"] = "shuffled"
+    order: Order = "shuffled"
 
     def indices(self, available: int, seed: int) -> list[NDArray[np.int64]]:
         """Which images each batch holds, as TTAB draws them."""
@@ -33,8 +34,10 @@ class Stream:
                 f"The stream asks for {self.images:,} images, and there are {available:,}. "
                 f"Ask for {available:,} or fewer."
             )
-        order = np.random.default_rng(seed).permutation(available)[: self.images]
-        return np.split(order, range(self.batch_size, self.images, self.batch_size))
+        order = np.arange(available)
+        if self.order == "shuffled":
+            order = np.random.default_rng(seed).permutation(available)
+        return np.split(order[: self.images], range(self.batch_size, self.images, self.batch_size))
 
     def batches(self, test_set: TestSet, seed: int) -> Iterator[Batch]:
         def load(indices: NDArray[np.int64]) -> Batch:
@@ -47,3 +50,7 @@ class Stream:
                 if len(ahead) > _LOADERS:
                     yield ahead.popleft().result()
             yield from (future.result() for future in ahead)
+
+
+def in_stored_order(test_set: TestSet, images: int, batch_size: int) -> Iterator[Batch]:
+    return Stream(images, batch_size, "stored").batches(test_set, seed=0)

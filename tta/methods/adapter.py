@@ -108,12 +108,20 @@ class Adapter:
 
     def __call__(self, images: Tensor) -> Tensor:
         """Predict a batch and adapt to it. The logits are float32 and detached."""
-        like = self._like()
-        with self._working(like.device):
-            x = _checked(images, "batch").detach().to(like, copy=images.is_inference())
-            self._method = self._method or self._start(x)
-            self._method.log = {}
-            return self._method(x).detach().to(images.device, torch.float32)
+        with self._working(images) as (method, x):
+            method.log = {}
+            return method(x).detach().to(images.device, torch.float32)
+
+    def observe(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits of `self.model`, and the features that its classifier reads, without adapting.
+
+        Norm layers work as the method has them, so a batch's statistics may still be used.
+        """
+        with self._working(images) as (method, x), torch.no_grad():
+            if not method.network.classifier:
+                raise InputError(f"observe needs {Need.CLASSIFIER.value}. Call adapter.model.")
+            logits, features = method.network.with_features(x, method.mode)
+            return logits.to(images.device, torch.float32), features.to(images.device).float()
 
     def reset(self) -> None:
         """Be exactly as new: weights, optimiser, memories, averages and random state."""
@@ -140,11 +148,14 @@ class Adapter:
         return next((t for t in tensors if t.is_floating_point()), torch.empty(0))
 
     @contextmanager
-    def _working(self, device: torch.device) -> Iterator[None]:
+    def _working(self, images: Tensor) -> Iterator[tuple[Method, Tensor]]:
+        like = self._like()
         self.model.eval()
         try:
-            with torch.inference_mode(False), torch.enable_grad(), autocast(device, "float32"):
-                yield
+            with torch.inference_mode(False), torch.enable_grad(), autocast(like.device, "float32"):
+                x = _checked(images, "batch").detach().to(like, copy=images.is_inference())
+                self._method = self._method or self._start(x)
+                yield self._method, x
         finally:
             self._show_mode()
 

@@ -62,7 +62,9 @@ class _NormRelu(torch.autograd.Function):
     ) -> tuple[Tensor, Tensor, Tensor]:
         x, shortcut = channels_last(x), None if shortcut is None else channels_last(shortcut)
         y, mean, variance = torch.empty_like(x), torch.empty_like(bias), torch.empty_like(bias)
-        passed = x.new_empty(x.numel() // 8, dtype=torch.uint8) if any(ctx.needs_input_grad) else None
+        passed = (
+            x.new_empty(x.numel() // 8, dtype=torch.uint8) if any(ctx.needs_input_grad) else None
+        )
         _call("forward", x, eps, x, shortcut, weight, bias, y, passed, mean, variance)
         ctx.save_for_backward(x, passed, weight, mean, variance)
         ctx.mark_non_differentiable(mean, variance)

@@ -1,13 +1,14 @@
 """Captions written from the records, with every departure from the paper's setting."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import fields
 
 from tta.data.datasets import DATASETS
 from tta.models.recipes import MODELS, Pretrained, Recipe
 from tta.report.frames import Rows
+from tta.runs.benchmark import Benchmark
 from tta.runs.record import Record
-from tta.runs.scales import BENCHMARKS, Benchmark
+from tta.runs.scales import BENCHMARKS
 
 # How a recipe's fields read in a caption. The others are named as they are.
 _RECIPE_WORDS = {
@@ -23,19 +24,18 @@ _RECIPE_WORDS = {
 def caption(rows: Rows, benchmark: str | None = None) -> str:
     """What the records measured; and how that departs from `benchmark` at the `paper` scale."""
     records = [record for group in rows.values() for record in group]
-    run, dataset = records[0].run, DATASETS[records[0].run.shift.dataset]
-    origin = "regenerated" if run.shift.origin == "regenerated" else "the released"
+    run = records[0].run
     models = _listed(_model(record) for record in records)
     hardware = _listed(f"{r.provenance.precision} on {r.provenance.device}" for r in records)
+    data = _data(records)
+    drawn = "the order and " * (run.stream.order == "shuffled")
     sentences = [
-        f"{dataset.title[0].upper()}{dataset.title[1:]} under {origin} corruptions "
-        f"at severity {run.shift.severity}.",
+        f"{data[0].upper()}{data[1:]} at severity {run.shift.severity}.",
         f"{models}.",
-        f"Each stream is one shuffled pass over {run.stream.images:,} images in batches of "
-        f"{run.stream.batch_size}, from a fresh model, under the "
-        f"{_listed(r.run.method.protocol for r in records)} protocol.",
+        f"{_streams(records)}, under the {_protocols(rows)}.",
+        *_probes(records),
         *_own_options(rows),
-        f"Seeds: {_seeds(rows)}; a seed sets the order and the method's draws, "
+        f"Seeds: {_seeds(rows)}; a seed sets {drawn}the method's draws, "
         "not the model or the corruption.",
         f"Computed in {hardware}.",
     ]
@@ -46,24 +46,86 @@ def caption(rows: Rows, benchmark: str | None = None) -> str:
     return " ".join(sentences)
 
 
+def stand_in(records: Sequence[Record]) -> str:
+    """In one line, what was used in place of the paper's data and model."""
+    lengths = _lengths(record.run.stream.images for record in records)
+    source = records[0].run.model.source
+    model = f"our {source.architecture}" if isinstance(source, Recipe) else source.architecture
+    return f"{_data(records)}, {lengths} images each, with {model}"
+
+
+def _data(records: Sequence[Record]) -> str:
+    shift, names = records[0].run.shift, _corruptions(records)
+    origin = "regenerated" if shift.origin == "regenerated" else "the released"
+    which = f"corruptions ({len(names)})" if len(names) > 4 else _listed(names).replace("_", " ")
+    return f"{DATASETS[shift.dataset].title} under {origin} {which}"
+
+
+def _corruptions(records: Sequence[Record]) -> list[str]:
+    return list(dict.fromkeys(name for record in records for name in record.run.corruptions))
+
+
+def _lengths(images: Iterable[int]) -> str:
+    least, *_, most = sorted([*images] * 2)
+    return f"{most:,}" if least == most else f"{least:,} to {most:,}"
+
+
+def _streams(records: list[Record]) -> str:
+    # A run that is only probed before its first batch has no stream to speak of.
+    runs = [r.run for r in records if not r.run.probe or any(r.run.probe.after)]
+    if not runs:
+        return "No adaptation"
+    stream = runs[0].stream
+    order = "shuffled pass" if stream.order == "shuffled" else "pass in stored order"
+    start = (
+        "one corruption after another with no reset" if runs[0].sequence else "from a fresh model"
+    )
+    return (
+        f"Each stream is one {order} over {_lengths(run.stream.images for run in runs)} images in "
+        f"batches of {stream.batch_size}, {start}"
+    )
+
+
+def _protocols(rows: Rows) -> str:
+    first, *others = _grouped(
+        {label: r[0].run.method.protocol for label, r in rows.items()}
+    ).items()
+    return f"{first[0]} protocol" + "".join(f" ({name} for {_listed(of)})" for name, of in others)
+
+
+def _probes(records: list[Record]) -> list[str]:
+    sizes = [record.run.probe.images for record in records if record.run.probe]
+    return [f"Probes use the test set's first {_lengths(sizes)} images."] if sizes else []
+
+
+def _grouped(texts: dict[str, str]) -> dict[str, list[str]]:
+    """The labels that have each text, the commonest text first."""
+    groups = {text: [label for label in texts if texts[label] == text] for text in texts.values()}
+    return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
+
+
 def _listed(items: Iterable[str]) -> str:
-    return " and ".join(dict.fromkeys(items))
+    *most, last = dict.fromkeys(items)
+    return f"{', '.join(most)} and {last}" if most else last
 
 
 def _own_options(rows: Rows) -> list[str]:
+    own = {label: options for label, r in rows.items() if (options := r[0].run.own_options)}
+    if len(own) > 6:  # a sweep
+        names = dict.fromkeys(name for options in own.values() for name in options)
+        varied = (f"{n} = {_listed(str(o[n]) for o in own.values() if n in o)}" for n in names)
+        return [f"Besides the defaults: {'; '.join(varied)}."]
     return [
         f"{label} sets {', '.join(f'{name} = {value}' for name, value in options.items())}."
-        for label, records in rows.items()
-        if (options := records[0].run.own_options)
+        for label, options in own.items()
     ]
 
 
 def _seeds(rows: Rows) -> str:
     seeds = {label: sorted({r.run.seed for r in records}) for label, records in rows.items()}
     texts = {label: f"{', '.join(map(str, s))} (n = {len(s)})" for label, s in seeds.items()}
-    if len(set(texts.values())) == 1:
-        return next(iter(texts.values()))
-    return "; ".join(f"{label} {text}" for label, text in texts.items())
+    (usual, _), *others = _grouped(texts).items()
+    return usual + "".join(f", but {text} for {_listed(labels)}" for text, labels in others)
 
 
 def _model(record: Record) -> str:
@@ -81,14 +143,16 @@ def _departures(records: list[Record], paper: Benchmark) -> list[str]:
     pairs: dict[str, tuple[object, object]] = {
         "data": (DATASETS[run.shift.dataset].title, DATASETS[paper.dataset].title),
         "corrupted images": (run.shift.origin, paper.origin),
-        "corruptions": (len({r.run.shift.corruption for r in records}), len(paper.corruptions)),
+        "corruptions": (len(_corruptions(records)), len(paper.corruptions)),
         "severity": (run.shift.severity, paper.severity),
-        "images per stream": (run.stream.images, paper.images),
+        "images per stream": (max(r.run.stream.images for r in records), paper.images),
         "batch size": (run.stream.batch_size, paper.batch_size),
         "seeds": (len({r.run.seed for r in records}), len(paper.seeds)),
-        "protocol": (_listed(r.run.method.protocol for r in records), paper.protocol),
+        "protocol": (run.method.protocol, paper.protocol),
         "precision": (_listed(r.provenance.precision for r in records), "float32"),
     }
+    if paper.stands_in_for:
+        pairs["model"] = run.model.source.architecture, paper.stands_in_for
     ours, theirs = run.model.source, MODELS[paper.model]
     found = _differences(pairs)
     if isinstance(ours, Recipe) and isinstance(theirs, Recipe):
@@ -96,7 +160,8 @@ def _departures(records: list[Record], paper: Benchmark) -> list[str]:
         training = _differences(
             {_RECIPE_WORDS.get(n, n): (getattr(ours, n), getattr(theirs, n)) for n in names}
         )
-        found += [f"in training, {', '.join(training)}"] if training else []
+        if training and not paper.stands_in_for:
+            found.append(f"in training, {', '.join(training)}")
         found.append("our own checkpoint, taken at the last epoch and not chosen by test accuracy")
     elif ours != theirs:
         found += _differences({"model": (ours.architecture, theirs.architecture)})

@@ -1,7 +1,7 @@
 """Records as data frames, once they are shown to be comparable."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import pandas as pd
 
@@ -26,8 +26,63 @@ def errors(rows: Rows) -> pd.DataFrame:
             "diverged": record.diverged,
         }
         for label, records in rows.items()
-        for record in records
+        for whole in records
+        for record in whole.by_corruption()
     )
+
+
+def by_batch(rows: Rows, window: int = 1) -> pd.DataFrame:
+    """One line for each batch: row, corruption, seed, batches and seconds so far, its own figures.
+
+    `accuracy` is in percent, over the last `window` batches.
+    """
+
+    def frame(record: Record) -> pd.DataFrame:
+        batches = pd.DataFrame(record.batches, dtype=float)
+        recent = batches[["correct", "samples"]].rolling(window, min_periods=1).sum()
+        return batches.assign(
+            batches=batches.index + 1,
+            seconds=batches.seconds.cumsum(),
+            accuracy=100 * recent.correct / recent.samples,
+        )
+
+    return _stacked(rows, frame)
+
+
+def probed(rows: Rows) -> pd.DataFrame:
+    """What the runs' probes measured: row, corruption, seed, batches, and the probe's figures."""
+    return _stacked(rows, lambda record: pd.DataFrame(record.probed))
+
+
+def _stacked(rows: Rows, frame: Callable[[Record], pd.DataFrame]) -> pd.DataFrame:
+    records = [record for group in rows.values() for record in group]
+    require_same_weights(records)
+    timed = {(r.provenance.device, r.provenance.threads) for r in records if r.run.timed_on}
+    if len(timed) > 1:
+        machines = " and ".join(f"{device} with {n} threads" for device, n in sorted(timed))
+        raise InputError(f"These runs were timed on {machines}. Redo them all with --fresh.")
+    parts = [
+        frame(record).assign(
+            row=label, corruption=record.run.shift.corruption, seed=record.run.seed
+        )
+        for label, group in rows.items()
+        for record in group
+    ]
+    return pd.concat(parts, ignore_index=True)
+
+
+def common_part(rows: Rows) -> dict[str, list[Record]]:
+    """Every row cut to the corruptions, seeds and length of stream that all of them have."""
+
+    def cell(record: Record) -> tuple[str, int]:
+        return record.run.shift.corruption, record.run.seed
+
+    shared = set.intersection(*({*map(cell, records)} for records in rows.values()))
+    images = min(record.run.stream.images for records in rows.values() for record in records)
+    return {
+        label: [record.first(images) for record in records if cell(record) in shared]
+        for label, records in rows.items()
+    }
 
 
 def mean_errors(rows: Rows) -> pd.DataFrame:
@@ -43,7 +98,7 @@ def require_comparable(rows: Rows) -> None:
     """Refuse records that one table would wrongly average or set side by side."""
     if not rows or not all(rows.values()):
         raise InputError("A table needs at least one row, and a record in every row.")
-    _require_same_weights([record for records in rows.values() for record in records])
+    require_same_weights([record for records in rows.values() for record in records])
     first = next(iter(rows))
     expected = {_images(record) for record in rows[first]}
     for label, records in rows.items():
@@ -68,10 +123,10 @@ def require_comparable(rows: Rows) -> None:
 
 
 def _images(record: Record) -> tuple[object, ...]:
-    return record.run.shift, record.run.stream
+    return record.run.shift, record.run.stream, record.run.sequence
 
 
-def _require_same_weights(records: list[Record]) -> None:
+def require_same_weights(records: list[Record]) -> None:
     groups: dict[str, dict[str, list[Record]]] = defaultdict(lambda: defaultdict(list))
     for record in records:
         groups[record.run.model.name][record.provenance.weights].append(record)

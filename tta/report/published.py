@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from tta.errors import InputError
+from tta.methods.registry import METHODS
 
 
 def published(
@@ -18,4 +19,12 @@ def published(
         raise InputError(f"Nothing is quoted for {paper!r}, table {table}, dataset {dataset!r}.")
     # A table of several datasets or models has a row for each.
     index = [level for level in ("dataset", "model") if rows[level].nunique() > 1]
-    return rows.pivot(index=[*index, "method"], columns="column", values=field)
+    columns = "column" if rows.metric.nunique() == 1 else "metric"
+    return rows.pivot(index=[*index, "method"], columns=columns, values=field)
+
+
+def title(method: str) -> str:
+    """A method's name as tables print it: "conjugate_pl" is "Conjugate PL"."""
+    if method in METHODS:
+        return METHODS[method].title
+    return "EM + SFEA" if method == "em_sfea" else method

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import pandas as pd
 from pandas.io.formats.style import Styler
 
+from tta.data.corruptions import CORRUPTIONS, HELD_OUT
 from tta.report.captions import caption
 from tta.report.frames import Rows, errors, mean_errors
 
@@ -34,7 +35,7 @@ _LATEX = str.maketrans(
     {c: f"\\{c}" for c in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
-    | {"±": r"$\pm$", "†": r"\dag{}", "–": "--"}
+    | {"±": r"$\pm$", "−": "$-$", "†": r"\dag{}", "–": "--"}
 )
 
 
@@ -44,6 +45,7 @@ class Table:
 
     cells: pd.DataFrame
     caption: str
+    prose: bool = False  # the cells are sentences, which may wrap
 
     def to_latex(self) -> str:
         """A `table` environment; it needs the booktabs package."""
@@ -56,7 +58,7 @@ class Table:
         table = self._styler(html.escape).set_uuid(self._id()).to_html()
         # These two classes keep MathJax away from a label with dollars in it.
         return (
-            '<div class="tta-table tex2jax_ignore mathjax_ignore">'
+            f'<div class="tta-table{" tta-prose" * self.prose} tex2jax_ignore mathjax_ignore">'
             f'<div style="overflow-x: auto">{table}</div>'
             f"<p>{html.escape(self.caption)}</p></div>"
         )
@@ -72,7 +74,9 @@ class Table:
             quoted = isinstance(row.name, tuple) and row.name[-1] == _QUOTED
             return ["font-style: italic; opacity: 0.75" if quoted else ""] * len(row)
 
-        styler = self.cells.style.format(escape).apply(style, axis=1)
+        styler = self.cells.style.format(escape)
+        if self.cells.index.is_unique:  # the styler's condition
+            styler = styler.apply(style, axis=1)
         return styler.format_index(escape).format_index(escape, axis=1)
 
 
@@ -115,6 +119,32 @@ def spread_table(
     )
 
 
+def mean_table(
+    frame: pd.DataFrame,
+    columns: str,
+    values: str,
+    notes: str,
+    setting: str = "",
+    quoted: pd.DataFrame | None = None,
+    decimals: int = 1,
+    spread: bool = True,
+) -> Table:
+    """`values` by `row` and `columns`: the mean of each seed's mean, ± the deviation over seeds."""
+    by_seed = frame.groupby(["row", columns, "seed"])[values].mean(skipna=False)
+    cells = by_seed.groupby(["row", columns]).apply(_mean_and_spread, decimals, spread)
+    cells = cells.unstack().reindex(index=frame.row.unique(), columns=frame[columns].unique())
+    if spread and frame.seed.nunique() > 1:
+        notes += " ± is the standard deviation over seeds."
+    return _beside(cells.fillna("–"), quoted, decimals, f"{notes} {setting}".strip())
+
+
+def _mean_and_spread(seeds: pd.Series, decimals: int, spread: bool) -> str:
+    if seeds.isna().any():
+        return "diverged"
+    deviation = f" ± {_number(seeds.std(), decimals)}" if spread and len(seeds) > 1 else ""
+    return _number(seeds.mean(), decimals) + deviation
+
+
 def _grid(values: pd.Series, frame: pd.DataFrame) -> pd.DataFrame:
     return values.unstack().reindex(index=frame.row.unique(), columns=frame.corruption.unique())
 
@@ -124,7 +154,7 @@ def _one_decimal(error: float) -> str:
 
 
 def _number(value: float, decimals: int) -> str:
-    return "–" if math.isnan(value) else f"{value:.{decimals}f}"
+    return "–" if math.isnan(value) else f"{value:.{decimals}f}".replace("-", "−")
 
 
 def _beside(ours: pd.DataFrame, quoted: pd.DataFrame | None, decimals: int, text: str) -> Table:
@@ -140,4 +170,9 @@ def _beside(ours: pd.DataFrame, quoted: pd.DataFrame | None, decimals: int, text
                 lines[label, _QUOTED] = theirs.loc[label]
         cells = pd.DataFrame(lines).T.rename_axis(columns=None)
         text += " Quoted rows are the paper's, on its own images; – marks a value that we lack."
-    return Table(cells.rename(columns=lambda name: _HEADERS.get(name, name.title())), text)
+    return Table(cells.rename(columns=_header), text)
+
+
+def _header(name: object) -> str:
+    text = f"{name:g}" if isinstance(name, float) else str(name)
+    return _HEADERS.get(text, text.title() if text in CORRUPTIONS + HELD_OUT else text)

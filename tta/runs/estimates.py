@@ -21,13 +21,13 @@ class Estimator:
         for record in records:
             if not record.diverged:
                 for kind in _kinds(record.run):
-                    self.rates[kind].append(record.seconds / record.run.stream.images)
+                    self.rates[kind].append(record.seconds / record.run.images)
         self.devices = sorted({record.provenance.device for record in records})
 
     def __call__(self, run: Run) -> float | None:
         for kind in _kinds(run):
             if kind in self.rates:
-                return statistics.fmean(self.rates[kind]) * run.stream.images
+                return statistics.fmean(self.rates[kind]) * run.images
         return None
 
     def describe(self, runs: list[Run], parallel: int) -> str:

@@ -4,19 +4,22 @@ import json
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import PositiveInt, ValidationError
 
 from tta.errors import InputError, explain, require_known
 from tta.files import RESULTS, cache_dir
 from tta.models.hardware import PRECISIONS
+from tta.runs.benchmark import Benchmark
 from tta.runs.launch import compute
 from tta.runs.local import Local
 from tta.runs.record import Record
 from tta.runs.run import Frozen, Run
-from tta.runs.scales import BENCHMARKS, SCALES, Benchmark
+from tta.runs.scales import BENCHMARKS, BUDGETS, SCALES
 from tta.runs.workspace import Workspace
+
+Label = TypeVar("Label")
 
 _OVERRIDES = ("images", "batch_size", "corruptions", "severity", "seeds")
 
@@ -80,12 +83,17 @@ class Lab(Frozen):
             words += ["-p", name, json.dumps(value)]
         return shlex.join(words)
 
-    def benchmark(self, name: str) -> Benchmark:
+    def benchmark(self, name: str, budget: str | None = None) -> Benchmark:
+        """A benchmark at this scale, or the part of it that a `budget` such as "sweep" allows."""
         require_known("benchmark", name, BENCHMARKS)
         require_known(f"scale for {name}", self.scale, BENCHMARKS[name])
-        return BENCHMARKS[name][self.scale].replace(**self._overrides())
+        budgets = BUDGETS[self.scale]
+        if budget:
+            require_known("budget", budget, budgets)
+        part = budgets[budget] if budget else {}
+        return BENCHMARKS[name][self.scale].replace(**part | self._overrides())
 
-    def records(self, runs: Mapping[str, Sequence[Run]]) -> dict[str, list[Record]]:
+    def records(self, runs: Mapping[Label, Sequence[Run]]) -> dict[Label, list[Record]]:
         """The records of each labelled group of runs."""
         workspace, wanted = self.workspace, [run for group in runs.values() for run in group]
         if self.compute or self.fresh:

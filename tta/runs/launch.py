@@ -4,6 +4,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import closing, nullcontext
+from dataclasses import replace
 
 from tqdm import tqdm
 
@@ -29,7 +30,8 @@ def missing(runs: Iterable[Run], workspace: Workspace, fresh: bool = False) -> l
 def prepare(runs: list[Run], workspace: Workspace, launcher: Local | Slurm) -> None:
     """Train the models that are missing, and raise once for what would fail every run."""
     launcher.parallel(workspace)  # refuses a device that is not here
-    for shift in dict.fromkeys(run.shift for run in runs):
+    shifts = (replace(run.shift, corruption=name) for run in runs for name in run.corruptions)
+    for shift in dict.fromkeys(shifts):
         shift.require(workspace.data)
     for model in dict.fromkeys(run.model for run in runs):
         if isinstance(model.source, Recipe):

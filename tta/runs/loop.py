@@ -1,73 +1,73 @@
 """The online loop: one run to one record. Labels are seen here, after the method has answered."""
 
 import time
-import zipfile
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import NamedTuple
+from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from tta.data.datasets import load_split
 from tta.data.images import LabelledImages, to_input
-from tta.data.streams import Batch, Stream
+from tta.data.streams import Batch, in_stored_order
 from tta.errors import InputError
-from tta.files import atomic_write, exclusive, short_hash
-from tta.losses import energy, entropy
+from tta.files import short_hash
 from tta.methods.adapter import Adapter
 from tta.methods.base import Need
-from tta.methods.registry import Choice, choose
+from tta.methods.registry import Choice
 from tta.methods.source import Source
 from tta.models.checkpoints import SourceModel
 from tta.models.hardware import choose_device, choose_precision, synchronise
 from tta.runs.fingerprint import fingerprint
+from tta.runs.probes import PROBES, Rows, Seen, Sides
 from tta.runs.provenance import environment
 from tta.runs.record import Provenance, Record
-from tta.runs.run import Run
+from tta.runs.run import Run, choose_for_run
+from tta.runs.scoring import Step, score
+from tta.runs.source_logits import reordered
 from tta.runs.workspace import Workspace
 
 _CLEAN_IMAGES = 2000  # of the training set, for the methods that ask
-_DECIMALS = {"samples": 0, "correct": 0, "energy": 2, "entropy": 3, "top_share": 2, "seconds": 4}
-
-
-class Step(NamedTuple):
-    logits: Tensor
-    labels: np.ndarray
-    seconds: float
-    log: dict[str, float]
 
 
 def execute(run: Run, workspace: Workspace) -> Record:
-    if run.method.function and fingerprint(run.method.function) != run.method.fingerprint:
+    method = run.method
+    if method.function and fingerprint(method.function) != method.fingerprint:
         raise InputError(
-            f"The loss {run.method.name!r}, or a value that it uses, has changed since its runs "
+            f"The loss {method.name!r}, or a value that it uses, has changed since its runs "
             "were made. Bind the values with functools.partial, and keep no state in it. Workers "
             "read its module from the file, so save and reload that."
         )
     device = choose_device(workspace.device)
+    if run.timed_on and run.timed_on != device.type:
+        device = choose_device(run.timed_on)
     source, test_set = workspace.load_model(run.model), run.shift.load(workspace.data)
     precision = choose_precision(workspace.precision, device, source.model)
     provenance = Provenance(
         weights=source.weights, clean_error=source.clean_error, **environment(device, precision)
     )
-    choice = choose(run.method.function or run.method.name, run.method.protocol, run.method.options)
+    choice = choose_for_run(method.function or method.name, method.protocol, method.options)
     clean = _clean_images(run, choice, source, workspace)
     adapter = Adapter(
         source.model.to(device), choice, run.seed, precision, source.mean, source.std, clean
     )
 
-    reusable = choice.method is Source and run.stream.images == len(test_set)
-    if reusable and isinstance(test_set, LabelledImages):
-        what = repr((run.shift, run.stream.batch_size, run.method.revision, provenance))
+    whole = isinstance(test_set, LabelledImages) and run.stream.images == len(test_set)
+    if choice.method is Source and whole and not (run.sequence or run.timed_on):
+        what = repr((run.shift, run.stream.batch_size, method.revision, provenance))
         cache = workspace.source_logits / f"{short_hash(what)}.npz"
-        in_order = online(adapter, source, device, _in_stored_order(test_set, run.stream))
-        steps = _reordered(*_logits_once(cache, in_order), test_set, run)
+        batches = in_stored_order(test_set, len(test_set), run.stream.batch_size)
+        steps = reordered(cache, online(adapter, source, device, batches), test_set.labels, run)
     else:
-        steps = online(adapter, source, device, run.stream.batches(test_set, run.seed))
+        steps = online(adapter, source, device, _batches(run, workspace))
+    probed: Rows = defaultdict(list)
+    if run.probe:
+        steps = _probing(steps, probed, run, adapter, source, workspace)
     columns, diverged = score(steps)
-    return Record(run=run, diverged=diverged, provenance=provenance, batches=columns)
+    return Record(
+        run=run, diverged=diverged, provenance=provenance, batches=columns, probed=probed or None
+    )
 
 
 def online(
@@ -81,24 +81,44 @@ def online(
         yield Step(logits.cpu(), labels, time.perf_counter() - start, adapter.log)
 
 
-def score(steps: Iterable[Step]) -> tuple[dict[str, list[int | float | None]], bool]:
-    """The rounded figures of each batch, and whether the stream ended early by diverging."""
-    rows, diverged = [], False
-    for logits, labels, seconds, log in steps:
-        if diverged := not logits.isfinite().all():
-            break
-        predicted = logits.argmax(1).numpy()
-        figures = {
-            "samples": len(labels),
-            "correct": int((predicted == labels).sum()),
-            "energy": energy(logits).mean().item(),
-            "entropy": entropy(logits).mean().item(),
-            "top_share": float(np.bincount(predicted).max() / len(labels)),
-            "seconds": seconds,
-        }
-        rows.append({name: round(x, _DECIMALS.get(name, 3)) for name, x in (figures | log).items()})
-    names = dict.fromkeys([*_DECIMALS, *(name for row in rows for name in row)])
-    return {name: [row.get(name) for row in rows] for name in names}, diverged
+def _batches(run: Run, workspace: Workspace) -> Iterator[Batch]:
+    for corruption in run.corruptions:
+        test_set = replace(run.shift, corruption=corruption).load(workspace.data)
+        yield from run.stream.batches(test_set, run.seed)
+
+
+def _probing(
+    steps: Iterator[Step],
+    probed: Rows,
+    run: Run,
+    adapter: Adapter,
+    source: SourceModel,
+    workspace: Workspace,
+) -> Iterator[Step]:
+    """The same steps, with the run's probe taken between them and added to `probed`."""
+    probe = run.probe
+    assert probe
+
+    def look(corrupted: bool) -> Seen:
+        data, shift = workspace.data, run.shift
+        test_set = shift.load(data) if corrupted else load_split(shift.dataset, "test", data)
+        parts = [
+            (*adapter.observe(to_input(pixels, source.mean, source.std)), torch.tensor(labels))
+            for pixels, labels in in_stored_order(test_set, probe.images, probe.batch_size)
+        ]
+        return Seen(*map(torch.cat, zip(*parts, strict=True)))
+
+    def measure(batches: int) -> None:
+        if batches in probe.after and (sides := Sides(look)).corrupted.logits.isfinite().all():
+            rows = PROBES[probe.name](sides)
+            probed["batches"] += [batches] * len(next(iter(rows.values())))
+            for name, column in rows.items():
+                probed[name] += column
+
+    measure(0)
+    for batches, step in enumerate(steps, start=1):
+        yield step
+        measure(batches)
 
 
 def _clean_images(
@@ -109,35 +129,3 @@ def _clean_images(
         return None
     images = load_split(run.shift.dataset, "train", workspace.data).images[:_CLEAN_IMAGES]
     return to_input(images, source.mean, source.std)
-
-
-# The unadapted model's logits do not depend on the order, so every seed reads the same ones.
-
-
-def _in_stored_order(test_set: LabelledImages, stream: Stream) -> Iterator[Batch]:
-    for start in range(0, len(test_set), stream.batch_size):
-        indices = np.arange(start, min(start + stream.batch_size, len(test_set)))
-        yield test_set.read(indices), test_set.labels[indices]
-
-
-def _logits_once(cache: Path, steps: Iterator[Step]) -> tuple[Tensor, float]:
-    with exclusive(cache):
-        try:
-            with cache.open("rb") as file, np.load(file) as stored:
-                return torch.from_numpy(stored["logits"]), float(stored["seconds"])
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):  # absent or damaged
-            done = list(steps)
-        logits = torch.cat([step.logits for step in done])
-        seconds = sum(step.seconds for step in done)
-        with atomic_write(cache) as out:
-            np.savez(out, logits=logits.numpy(), seconds=seconds)
-    return logits, seconds
-
-
-def _reordered(
-    logits: Tensor, seconds: float, test_set: LabelledImages, run: Run
-) -> Iterator[Step]:
-    for indices in run.stream.indices(len(test_set), run.seed):
-        yield Step(
-            logits[indices], test_set.labels[indices], seconds * len(indices) / len(test_set), {}
-        )

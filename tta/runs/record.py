@@ -1,13 +1,16 @@
 """What a finished run leaves behind."""
 
 import math
+from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
 from pydantic import model_validator
 
 from tta.data.datasets import DATASETS
+from tta.errors import InputError, require_known
 from tta.runs.run import Frozen, Run
+from tta.runs.scoring import Columns, has_collapsed
 
 FORMAT = 1
 
@@ -30,7 +33,8 @@ class Record(Frozen):
     run: Run
     diverged: bool = False  # the logits stopped being finite; `batches` ends just before
     provenance: Provenance
-    batches: dict[str, list[int | float | None]]
+    batches: Columns
+    probed: dict[str, list[int | float]] | None = None  # the probe's rows, by column
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -38,7 +42,7 @@ class Record(Frozen):
             raise ValueError("a column is missing")
         if len({len(column) for column in self.batches.values()}) > 1:
             raise ValueError("its columns differ in length")
-        if not self.diverged and self.column("samples").sum() != self.run.stream.images:
+        if not self.diverged and self.column("samples").sum() != self.run.images:
             raise ValueError("its batches do not cover the stream")
         return self
 
@@ -54,6 +58,10 @@ class Record(Frozen):
         return float(100 * (1 - self.column("correct").sum() / self.column("samples").sum()))
 
     @property
+    def accuracy(self) -> float:
+        return 100 - self.error
+
+    @property
     def seconds(self) -> float:
         """Spent predicting and adapting, without loading or corrupting."""
         return float(self.column("seconds").sum())
@@ -61,9 +69,47 @@ class Record(Frozen):
     @property
     def collapsed(self) -> bool:
         """In the stream's last quarter, one class took a share over half-way from chance to all."""
-        samples = self.column("samples")
-        late = (samples.cumsum() > 0.75 * samples.sum()) & (samples >= 8)  # fewer agree by chance
-        if self.diverged or not late.any():
-            return False
-        share = np.average(self.column("top_share")[late], weights=samples[late])
-        return bool(share > (1 + 1 / DATASETS[self.run.shift.dataset].classes) / 2)
+        classes = DATASETS[self.run.shift.dataset].classes
+        late = has_collapsed(self.column("samples"), self.column("top_share"), classes)
+        return late and not self.diverged
+
+    def probe(self, name: str, after: int | None = None) -> float:
+        """The mean of a probe's figure: after that many batches, or over all of its turns."""
+        if self.diverged:
+            return math.nan
+        require_known("probed figure", name, probed := self.probed or {})
+        turns = np.array(probed["batches"])
+        chosen = True if after is None else turns == min(after, turns.max())
+        return float(np.mean(probed[name], where=chosen))
+
+    def first(self, images: int) -> "Record":
+        """What the run would have recorded, had its stream stopped after that many images."""
+        stream = self.run.stream
+        if images == stream.images:
+            return self
+        if not 0 < images < stream.images or images % stream.batch_size or self.run.sequence:
+            raise InputError(
+                f"Cannot score {self.run} on its first {images:,} images. Ask for whole batches "
+                f"of {stream.batch_size}, up to {stream.images:,} images, of one corruption."
+            )
+        return self._slice(0, images // stream.batch_size, stream=replace(stream, images=images))
+
+    def by_corruption(self) -> list["Record"]:
+        """A continual run's part on each corruption; any other run whole."""
+        run = self.run
+        if not run.sequence:
+            return [self]
+        each = math.ceil(run.stream.images / run.stream.batch_size)
+        return [
+            self._slice(k * each, (k + 1) * each, shift=replace(run.shift, corruption=corruption))
+            for k, corruption in enumerate(run.sequence)
+        ]
+
+    def _slice(self, start: int, stop: int, **changes: object) -> "Record":
+        return self.model_copy(
+            update={
+                "run": self.run.model_copy(update=changes),
+                "batches": {name: column[start:stop] for name, column in self.batches.items()},
+                "diverged": self.diverged and len(self.batches["samples"]) < stop,
+            }
+        )

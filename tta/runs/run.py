@@ -1,17 +1,19 @@
 """What a run is: a frozen description that needs no data and no weights."""
 
 import json
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
 from tta.data.datasets import DATASETS
 from tta.data.shifts import Shift
 from tta.data.streams import Stream
 from tta.files import short_hash
+from tta.methods.custom import LossFunction
 from tta.methods.options import Setting
-from tta.methods.registry import choose
+from tta.methods.registry import Choice, choose
+from tta.methods.shot_offline import OfflineShot
 from tta.models.recipes import Pretrained, Recipe
 
 
@@ -33,6 +35,15 @@ class MethodSpec(Frozen):
     function: Callable[..., Any] | None = Field(None, exclude=True, repr=False)
 
 
+class Probe(Frozen):
+    """One of `probes.PROBES`, taken on the test set's first `images` after so many batches."""
+
+    name: str
+    after: tuple[NonNegativeInt, ...]
+    images: PositiveInt
+    batch_size: PositiveInt
+
+
 class Run(Frozen):
     """One method on one stream. The seed sets the order of the images and the method's draws."""
 
@@ -41,6 +52,18 @@ class Run(Frozen):
     stream: Stream
     method: MethodSpec
     seed: int
+    sequence: tuple[str, ...] | None = None  # corruptions that follow one another, with no reset
+    timed_on: Literal["cpu", "cuda"] | None = None  # for a run whose seconds are its result
+    probe: Probe | None = None
+
+    @property
+    def corruptions(self) -> tuple[str, ...]:
+        """Each is a stream of `stream.images`."""
+        return self.sequence or (self.shift.corruption,)
+
+    @property
+    def images(self) -> int:
+        return self.stream.images * len(self.corruptions)
 
     @property
     def key(self) -> str:
@@ -55,7 +78,7 @@ class Run(Frozen):
     def own_options(self) -> dict[str, Any]:
         """The method's options that differ from its protocol's defaults."""
         method = self.method
-        choice = choose("tent" if method.fingerprint else method.name, method.protocol, {})
+        choice = choose_for_run("tent" if method.fingerprint else method.name, method.protocol, {})
         setting = setting_of(self.model.source, self.shift.dataset, self.stream.batch_size)
         defaults = choice.resolve(setting).model_dump(mode="json")
         return {name: x for name, x in method.options.items() if defaults.get(name) != x}
@@ -67,8 +90,15 @@ class Run(Frozen):
         return isinstance(other, Run) and self.key == other.key
 
     def __str__(self) -> str:
-        data = f"{self.shift.dataset} {self.shift.corruption}"
+        data = f"{self.shift.dataset} {'in sequence' if self.sequence else self.shift.corruption}"
         return f"{self.method.name} on {data}, seed {self.seed} ({self.key})"
+
+
+def choose_for_run(method: str | LossFunction, protocol: str, options: Mapping[str, Any]) -> Choice:
+    """As `tta.adapt` chooses, but a run may also be of offline SHOT."""
+    if method == "shot_offline":
+        return Choice("shot_offline", OfflineShot, protocol, options)
+    return choose(method, protocol, options)
 
 
 def setting_of(source: Recipe | Pretrained, dataset: str, batch_size: int) -> Setting:

@@ -1,76 +1,11 @@
 """What each scale means for each benchmark. Notebooks read this, and never branch on the scale."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
-
-from tta.data.corruptions import CORRUPTIONS, HELD_OUT
-from tta.data.datasets import DATASETS
-from tta.data.shifts import Origin, Shift
-from tta.data.streams import Stream
-from tta.errors import explain, require_known
-from tta.methods.custom import LossFunction
-from tta.methods.registry import choose
-from tta.models.recipes import MODELS
-from tta.runs.fingerprint import fingerprint
-from tta.runs.run import Frozen, MethodSpec, ModelSpec, Run, setting_of
+from tta.data.corruptions import FAMILIES
+from tta.runs.benchmark import Benchmark
 
 SCALES = ("smoke", "reduced", "paper")
-
-
-class Benchmark(Frozen):
-    """A model and the streams on which methods are compared."""
-
-    model: str
-    dataset: str
-    origin: Origin
-    protocol: str
-    images: PositiveInt
-    batch_size: PositiveInt = 64
-    corruptions: Annotated[tuple[str, ...], Field(min_length=1)] = CORRUPTIONS
-    severity: Annotated[int, Field(ge=1, le=5)] = 5
-    seeds: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] = (2022, 2023, 2024)  # TTAB's
-
-    def replace(self, **changes: Any) -> "Benchmark":
-        """The same benchmark with some fields changed."""
-        for name in changes:
-            require_known("benchmark field", name, Benchmark.model_fields)
-        try:
-            changed = Benchmark(**self.model_dump() | changes)
-        except ValidationError as error:
-            raise explain(error, "parameter") from None
-        require_known("model", changed.model, MODELS)
-        require_known("dataset", changed.dataset, DATASETS)
-        for corruption in changed.corruptions:
-            require_known("corruption", corruption, CORRUPTIONS + HELD_OUT)
-        return changed
-
-    def runs(self, method: str | LossFunction, **options: Any) -> list[Run]:
-        """One run for each corruption and seed. `method` and `options` are as in `tta.adapt`."""
-        source, dataset = MODELS[self.model], DATASETS[self.dataset]
-        stream = Stream(self.images, self.batch_size)
-        stream.indices(dataset.test_images, 0)  # refuses a stream longer than the set
-        choice = choose(method, options.pop("protocol", self.protocol), options)
-        setting = setting_of(source, self.dataset, self.batch_size)
-        spec = MethodSpec(
-            name=choice.name,
-            protocol=choice.protocol,
-            options=choice.resolve(setting).model_dump(mode="json"),
-            revision=choice.method.revision,
-            fingerprint=fingerprint(choice.function) if choice.function else None,
-            function=choice.function,
-        )
-        model = ModelSpec(name=self.model, source=source)
-        shifts = [
-            Shift(self.dataset, c, self.severity, self.origin)
-            for c in dict.fromkeys(self.corruptions)
-        ]
-        return [
-            Run(model=model, shift=shift, stream=stream, method=spec, seed=seed)
-            for shift in shifts
-            for seed in dict.fromkeys(self.seeds)
-        ]
-
 
 _SMOKE = Benchmark(
     model="resnet8_digits",
@@ -80,19 +15,32 @@ _SMOKE = Benchmark(
     images=192,
     seeds=(0, 1),
 )
-_CIFAR10_C = Benchmark(
-    model="resnet26_cifar10_full",
-    dataset="cifar10",
-    origin="released",
-    protocol="ttab",
-    images=10_000,
-)
+
+
+def _cifar_c(dataset: str) -> dict[str, Benchmark]:
+    model = f"resnet26_{dataset}"
+    paper = Benchmark(
+        model=f"{model}_full", dataset=dataset, origin="released", protocol="ttab", images=10_000
+    )
+    reduced = paper.replace(model=model, origin="regenerated")
+    return {"smoke": _SMOKE, "reduced": reduced, "paper": paper}
+
+
+_CIFAR100_C = _cifar_c("cifar100")
+_CONTINUAL = {"protocol": "continual", "continual": True, "order": "stored"}  # as in CoTTA
+_FEW_VIEWS = {"cotta": {"views": 8}}
 
 BENCHMARKS = {
-    "cifar10_c": {
-        "smoke": _SMOKE,
-        "reduced": _CIFAR10_C.replace(model="resnet26_cifar10", origin="regenerated"),
-        "paper": _CIFAR10_C,
+    "cifar10_c": _cifar_c("cifar10"),
+    "cifar100_c": _CIFAR100_C,
+    "continual_cifar100_c": {
+        "smoke": _SMOKE.replace(**_CONTINUAL, images=64, batch_size=32, options=_FEW_VIEWS),
+        "reduced": _CIFAR100_C["reduced"].replace(
+            **_CONTINUAL, images=2000, batch_size=200, options=_FEW_VIEWS
+        ),
+        "paper": _CIFAR100_C["paper"].replace(
+            **_CONTINUAL, batch_size=200, stands_in_for="ResNeXt-29"
+        ),
     },
     "imagenet_c": {
         "smoke": _SMOKE.replace(protocol="imagenet"),
@@ -105,3 +53,28 @@ BENCHMARKS = {
         ),
     },
 }
+
+# The first of each family in the papers' order: a rule that no result had a say in.
+_FOUR = tuple(family[0] for family in FAMILIES.values())
+_GAUSSIAN = {"corruptions": ("gaussian_noise",)}
+
+
+def _budgets(seed: int, corruptions: tuple[str, ...], costly: int) -> dict[str, dict[str, Any]]:
+    one_seed = {"seeds": (seed,)}
+    return {
+        "baseline": one_seed,
+        "sweep": one_seed | {"corruptions": corruptions},
+        "grid": one_seed | {"corruptions": corruptions[:2]},
+        "costly": one_seed | {"corruptions": corruptions, "images": costly},
+        "curve": _GAUSSIAN,
+        "picture": one_seed | _GAUSSIAN,
+    }
+
+
+BUDGETS = {
+    "smoke": _budgets(0, _FOUR[:2], costly=64),
+    "reduced": _budgets(2022, _FOUR, costly=2560),
+    "paper": {"baseline": {}, "sweep": {}, "grid": {}, "costly": {}}
+    | {"curve": _GAUSSIAN, "picture": {"seeds": (2022,), **_GAUSSIAN}},
+}
+"""The part of a benchmark that each kind of experiment gets."""

@@ -36,6 +36,8 @@ _HELD_OUT: dict[str, Callable[..., Floats]] = {
     "saturate": digital.saturate,
 }
 
+FAMILIES = {name: tuple(f.__name__ for f in family) for name, family in _FAMILIES.items()}
+
 CORRUPTIONS = tuple(_TESTED)
 """The fifteen that tables report, in the papers' order."""
 

@@ -1,0 +1,101 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Figure 2: an oracle that knows the source
+#
+# SFEA has to guess the source's energy from the batch in hand. An oracle could measure it: before
+# each step, pass a batch of clean training images through the model, and use their mean energy
+# $E_\text{src}$ as the target.
+#
+# $$
+# \mathcal{L}_\text{oracle} = \overline{H} + \lambda_1 \overline{\max(0, E - E_\text{src})}
+# $$ (oracle-loss)
+#
+# **How much does SFEA lose by guessing?**
+
+# %% tags=["parameters", "hide-cell"]
+scale = "reduced"  # or "smoke", or "paper"
+compute = False  # True computes missing records; the book only reads
+fresh = False  # True recomputes every record
+results = None  # None: the default folder for the scale
+data = None
+device = "auto"
+precision = "auto"
+jobs = None
+images = None  # None, here and below: as the scale says
+batch_size = None
+corruptions = None
+severity = None
+seeds = None
+
+# %% tags=["hide-cell"]
+from tta import report
+from tta.runs import Lab
+
+lab = Lab.of("aea_figure_02", globals())
+
+# %% [markdown]
+# The authors' code has this hinge but not the code that calls it, so measuring $E_\text{src}$ anew
+# at every step is our reading. Their "Ours" in this figure is EM + SFEA, without LCS.
+
+# %% tags=["runs"]
+cifar = lab.benchmark("cifar10_c", "curve")
+probed = cifar.probing("alignment")
+runs = {
+    "BN": cifar.probing("alignment", after=[0]).runs("bn"),
+    "TENT": probed.runs("tent"),
+    "EM + SFEA": probed.runs("aea", lcs_weight=0),
+    "Oracle": probed.runs("aea", lcs_weight=0, energy_target="source", energy_penalty="hinge"),
+}
+
+# %% [markdown]
+# ## The result
+
+# %% tags=["hide-input"]
+records = lab.records(runs)
+axes = report.panels(2)
+report.lines(axes[0], report.probed(records), "batches", "gap")
+report.lines(axes[1], report.probed(records), "batches", "accuracy")
+report.figure(
+    axes,
+    "Energy gap and accuracy by batch, for BN, TENT, EM + SFEA and the oracle.",
+    report.caption(records, "cifar10_c"),
+)
+
+# %% [markdown]
+# In the paper the oracle has the smallest gap and the highest accuracy, EM + SFEA is close to it,
+# and TENT stays nearer to BN.
+#
+# ## The claims
+#
+# Each is judged on the mean over the stream.
+
+
+# %% tags=["hide-input"]
+def closer(figure: str) -> report.Margin:
+    tent, sfea = (
+        abs(report.margin(records, label, "Oracle", lambda record: record.probe(figure)))
+        for label in ("TENT", "EM + SFEA")
+    )
+    return tent - sfea
+
+
+narrower = report.margin(records, "TENT", "EM + SFEA", lambda record: record.probe("gap"))
+report.verdicts(
+    lab.scale,
+    report.Claim(7, "SFEA narrows TENT's gap (nats)", narrower),
+    report.Claim(9, "It is closer than TENT to the oracle's gap (nats)", closer("gap")),
+    report.Claim(9, "It is closer to the oracle's accuracy (points)", closer("accuracy")),
+)
+
+# %% [markdown]
+# The oracle knows the target level, but no labels. It is a reference, not an upper bound.
+
+# %% tags=["remove-input"]
+report.remake(lab)

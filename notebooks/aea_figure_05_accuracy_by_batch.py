@@ -1,0 +1,104 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Figure 5: accuracy by batch
+#
+# The paper's title promises *acceleration*. A mean over the stream cannot tell a method that starts
+# fast from one that ends high. **When does AEA gain its lead?**
+#
+# One batch of 64 is a noisy measure, so each point covers the last 20:
+#
+# $$
+# \text{accuracy}_t = \frac{\sum_{s = t - 19}^{t} \text{correct}_s}{\sum_{s = t - 19}^{t} |B_s|}
+# $$ (running-accuracy)
+
+# %% tags=["parameters", "hide-cell"]
+scale = "reduced"  # or "smoke", or "paper"
+compute = False  # True computes missing records; the book only reads
+fresh = False  # True recomputes every record
+results = None  # None: the default folder for the scale
+data = None
+device = "auto"
+precision = "auto"
+jobs = None
+images = None  # None, here and below: as the scale says
+batch_size = None
+corruptions = None
+severity = None
+seeds = None
+
+# %% tags=["hide-cell"]
+from collections.abc import Callable
+
+import numpy as np
+
+from tta import report
+from tta.runs import Lab, Record
+
+lab = Lab.of("aea_figure_05", globals())
+
+# %% [markdown]
+# The paper's text does not name its other baselines. We take BN, SAR and SHOT.
+
+# %% tags=["runs"]
+datasets = {"CIFAR-10-C": "cifar10_c", "CIFAR-100-C": "cifar100_c"}
+runs = {
+    (dataset, report.title(method)): lab.benchmark(name, "curve").runs(method)
+    for dataset, name in datasets.items()
+    for method in ["bn", "tent", "sar", "shot", "aea"]
+}
+
+# %% [markdown]
+# ## The result
+#
+# Each seed shuffles the images anew, so the bands are mostly the luck of the draw, which all
+# methods share. The lower panels remove it by subtracting BN on the same batches.
+
+# %% tags=["hide-input"]
+records = lab.records(runs)
+rows = {d: {label: row for (of, label), row in records.items() if of == d} for d in datasets}
+axes = report.panels(2, rows=2, height=2.5, sharex=True)
+for (upper, lower), dataset in zip(axes.T, datasets, strict=True):
+    frame, lead = report.by_batch(rows[dataset], window=20), "Lead over BN (points)"
+    same_batch = frame.groupby(["corruption", "seed", "batches"]).accuracy
+    frame[lead] = frame.accuracy - same_batch.transform("first")
+    report.lines(upper, frame, "batches", "accuracy")
+    report.lines(lower, frame, "batches", lead)
+    upper.set_title(dataset)
+settings = " ".join(report.caption(rows[d], name) for d, name in datasets.items())
+report.figure(axes, "Online accuracy by batch, and each method's lead over BN.", settings)
+
+# %% [markdown]
+# ## The claims
+#
+# Margins are points of accuracy. "Early" is the stream's first third, and "late" its last.
+
+
+# %% tags=["hide-input"]
+def third(k: int) -> Callable[[Record], float]:
+    def accuracy(record: Record) -> float:
+        correct, samples = (np.array_split(record.column(c), 3)[k] for c in ("correct", "samples"))
+        return 100 * correct.sum() / samples.sum()
+
+    return accuracy
+
+
+claims = []
+for table, (dataset, row) in enumerate(rows.items(), start=1):
+    paper = report.published("aea", table)["gaussian_noise"].rename(report.title)
+    for rival in ("TENT", "SHOT"):
+        ours, theirs = report.margin(row, "AEA", rival), paper[rival] - paper["AEA"]
+        claims.append(report.Claim(10, f"{dataset}: AEA leads {rival}", ours, theirs))
+    early, late = (report.margin(row, "AEA", "TENT", third(k)) for k in (0, 2))
+    claims.append(report.Claim(10, f"{dataset}: it leads TENT early", early))
+    claims.append(report.Claim(10, f"{dataset}: by more than it does late", early - late))
+report.verdicts(lab.scale, *claims)
+
+# %% tags=["remove-input"]
+report.remake(lab)

@@ -1,0 +1,109 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Figure 6: four hyperparameters
+#
+# At test time there are no labels to tune on, so a method must work over a range of settings.
+# **Does AEA's lead depend on its four numbers?**
+#
+# $$
+# \mathcal{L} = \overline{H} + \lambda_1 \mathcal{L}_\text{SFEA}(\alpha)
+#   + \lambda_2 \mathcal{L}_\text{LCS}(C_0)
+# $$ (aea-hyperparameters)
+#
+# $\alpha$ is the share of the batch whose mean energy is SFEA's target, and $C_0$ the confidence
+# that LCS asks for. Each is varied with the others at the paper's values.
+
+# %% tags=["parameters", "hide-cell"]
+scale = "reduced"  # or "smoke", or "paper"
+compute = False  # True computes missing records; the book only reads
+fresh = False  # True recomputes every record
+results = None  # None: the default folder for the scale
+data = None
+device = "auto"
+precision = "auto"
+jobs = None
+images = None  # None, here and below: as the scale says
+batch_size = None
+corruptions = None
+severity = None
+seeds = None
+
+# %% tags=["hide-cell"]
+from tta import report
+from tta.runs import Lab
+
+lab = Lab.of("aea_figure_06", globals())
+
+# %% [markdown]
+# The paper's text gives neither its ranges nor its baselines, so both are our choice. The authors'
+# code rounds $\alpha$ up to 1, ½, ⅓, …; we use the exact share, which is the same at 0.5. Nothing
+# in this book is tuned on these runs.
+
+# %% tags=["runs"]
+cifar = lab.benchmark("cifar10_c", "sweep")
+sweeps = {
+    "λ₁": ("sfea_weight", [0.25, 0.5, 1.0, 2.0, 4.0]),
+    "λ₂": ("lcs_weight", [0.0, 10.0, 25.0, 50.0, 100.0]),
+    "α": ("low_energy_fraction", [0.1, 0.3, 0.5, 0.7, 0.9]),
+    "C₀": ("confidence_threshold", [0.5, 0.8, 0.9, 0.99, 0.999]),
+}
+baselines = ["TENT", "SAR", "SHOT"]
+runs = {name: cifar.runs(name.lower()) for name in baselines}
+for symbol, (option, values) in sweeps.items():
+    for value in values:
+        exact = symbol == "α" and value != 0.5
+        runs[f"{symbol} = {value:g}"] = cifar.runs("aea", exact_fraction=exact, **{option: value})
+
+# %% [markdown]
+# ## The result
+
+# %% tags=["hide-input"]
+records = lab.records(runs)
+frame = report.errors(records).assign(accuracy=lambda frame: 100 - frame.error)
+defaults = cifar.runs("aea")[0].method.options
+axes = report.panels(2, rows=2, height=2.4, sharey=True)
+for panel, (symbol, (option, values)) in zip(axes.flat, sweeps.items(), strict=True):
+    place = frame.row.map({f"{symbol} = {value:g}": k for k, value in enumerate(values)})
+    shown = frame.assign(**{symbol: place}, row=frame.row.where(place.isna(), "AEA"))
+    report.lines(panel, shown[shown.row.isin([*baselines, "AEA"])], symbol, "accuracy", marker="o")
+    ticks = [f"{value:g}" + "\n(paper)" * (value == defaults[option]) for value in values]
+    panel.set_xticks(range(len(values)), ticks)
+report.figure(
+    axes,
+    "AEA's mean accuracy against each of its four hyperparameters, with three baselines as levels.",
+    report.caption(records, "cifar10_c"),
+)
+
+# %% [markdown]
+# In the paper, AEA's curve stays above every baseline in all four panels.
+#
+# ## The claims
+#
+# Margins are points of accuracy: AEA at the worst value of each range, against the best baseline.
+
+# %% tags=["hide-input"]
+means = frame.groupby("row").accuracy.mean(skipna=False).fillna(0)
+best, claims = means[baselines].idxmax(), []
+for symbol in sweeps:
+    worst = means[means.index.str.startswith(symbol)].idxmin()
+    text = f"AEA at {worst} still beats {best}"
+    claims.append(report.Claim(13, text, report.margin(records, worst, best)))
+report.verdicts(lab.scale, *claims)
+
+# %% tags=["remove-input"]
+swept = means.drop(baselines)
+report.Prose(f"""
+Of the {len(swept)} points, {(swept > means["TENT"]).sum()} lie above TENT and
+{(swept > means[best]).sum()} above the best baseline, {best}. Our ranges may be wider than the
+paper's, and a wide enough range defeats any method.
+""")
+
+# %% tags=["remove-input"]
+report.remake(lab)

@@ -1,0 +1,101 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Figure 7: the features, by t-SNE
+#
+# [Table 8](aea_table_08_feature_distance) reduces the features to one distance. **What do they look
+# like after 30 batches?**
+#
+# t-SNE {cite}`maaten2008tsne` places points in a plane so that neighbours stay neighbours. It
+# minimises
+#
+# $$
+# \operatorname{KL}(P \,\Vert\, Q) = \sum_{i \ne j} P_{ij} \ln \frac{P_{ij}}{Q_{ij}},
+# $$ (tsne-loss)
+#
+# where $P$ says which features are close and $Q$ which points are. Clean and corrupted images share
+# one embedding in each panel; the panels have one each.
+
+# %% tags=["parameters", "hide-cell"]
+scale = "reduced"  # or "smoke", or "paper"
+compute = False  # True computes missing records; the book only reads
+fresh = False  # True recomputes every record
+results = None  # None: the default folder for the scale
+data = None
+device = "auto"
+precision = "auto"
+jobs = None
+images = None  # None, here and below: as the scale says
+batch_size = None
+corruptions = None
+severity = None
+seeds = None
+
+# %% tags=["hide-cell"]
+import seaborn as sns
+
+from tta import report
+from tta.runs import Lab
+
+lab = Lab.of("aea_figure_07", globals())
+
+# %% tags=["runs"]
+picture, curve = lab.benchmark("cifar10_c", "picture"), lab.benchmark("cifar10_c", "curve")
+before, early = (picture.probing("tsne", after=[batches], images=640) for batches in (0, 30))
+runs = {
+    "Source": before.runs("source"),
+    "TENT": early.runs("tent"),
+    "AEA": early.runs("aea"),
+    "TENT, measured": curve.probing("alignment").runs("tent"),
+    "AEA, measured": curve.probing("alignment").runs("aea"),
+}
+
+# %% [markdown]
+# ## The result
+
+# %% tags=["hide-input"]
+records = lab.records(runs)
+drawn = {label: records[label] for label in ("Source", "TENT", "AEA")}
+frame = report.probed(drawn)
+axes = report.panels(3, rows=2, height=2.4, sharex="col", sharey="col")
+for column, (method, images) in zip(axes.T, frame.groupby("row", sort=False), strict=True):
+    centres = images.groupby(["corrupted", "label"])[["x", "y"]].median()
+    for corrupted, panel in enumerate(column):
+        side = images[images.corrupted == corrupted]
+        hues = [sns.color_palette("colorblind")[label % 10] for label in side.label]
+        panel.scatter(side.x, side.y, 4, color=hues, linewidths=0)
+        for label, (x, y) in centres.loc[corrupted].iterrows():
+            if corrupted:
+                panel.plot(*zip((x, y), centres.loc[0, label], strict=True), "k", linewidth=0.7)
+            panel.text(x, y, label, ha="center", va="center", weight="bold")
+        panel.set(xticks=[], yticks=[], xlabel="t-SNE 1 (no unit)", ylabel="t-SNE 2 (no unit)")
+        panel.set_title(f"{method}, {'corrupted' if corrupted else 'clean'}")
+report.figure(
+    axes,
+    "t-SNE of clean (top) and corrupted (bottom) features, coloured by true class. A class's "
+    "number marks its median point, and a line joins that to its place among the clean images.",
+    report.caption(drawn, "cifar10_c"),
+)
+
+# %% [markdown]
+# In the paper the class centres coincide under AEA, and not under TENT or without adaptation.
+#
+# ## The claims
+#
+# t-SNE keeps no distances, so the eye is a poor judge here. The verdict uses equation
+# {eq}`feature-distance`, in the features' own space and after the same 30 batches.
+
+# %% tags=["hide-input"]
+closer = report.margin(
+    records, "TENT, measured", "AEA, measured", lambda record: record.probe("distance", 30)
+)
+report.verdicts(lab.scale, report.Claim(11, "AEA's class means are closer than TENT's", closer))
+
+# %% tags=["remove-input"]
+report.remake(lab)

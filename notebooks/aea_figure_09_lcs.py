@@ -1,0 +1,96 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Figure 9: with and without LCS
+#
+# SFEA lowers the energy by raising logits, right or wrong. The paper adds LCS to keep the classes
+# apart on the way down. **Are they better separated with it?**
+#
+# The paper answers by eye. We also take the *silhouette* of the corrupted images' features. If $a$
+# is a feature's mean distance to the others of its true class, and $b$ that to the nearest other
+# class, it is
+#
+# $$
+# s = \overline{(b - a) / \max(a, b)} ,
+# $$ (silhouette)
+#
+# which is 1 for tight, distant classes and about 0 for mixed ones, whatever the features' scale.
+
+# %% tags=["parameters", "hide-cell"]
+scale = "reduced"  # or "smoke", or "paper"
+compute = False  # True computes missing records; the book only reads
+fresh = False  # True recomputes every record
+results = None  # None: the default folder for the scale
+data = None
+device = "auto"
+precision = "auto"
+jobs = None
+images = None  # None, here and below: as the scale says
+batch_size = None
+corruptions = None
+severity = None
+seeds = None
+
+# %% tags=["hide-cell"]
+from tta import report
+from tta.runs import Lab
+
+lab = Lab.of("aea_figure_09", globals())
+
+# %% tags=["runs"]
+picture, curve = lab.benchmark("cifar10_c", "picture"), lab.benchmark("cifar10_c", "curve")
+before, early = (picture.probing("two_logits", [batches], images=2048) for batches in (0, 30))
+runs = {
+    "Source, early": before.runs("source"),
+    "EM + SFEA, early": early.runs("aea", lcs_weight=0),
+    "AEA, early": early.runs("aea"),
+    "TENT": curve.probing("alignment").runs("tent"),
+    "EM + SFEA": curve.probing("alignment").runs("aea", lcs_weight=0),
+    "AEA": curve.probing("alignment").runs("aea"),
+}
+
+# %% [markdown]
+# ## The result
+#
+# The classes and the moment are those of [Figure 1](aea_figure_01_overview).
+
+# %% tags=["hide-input"]
+records = lab.records(runs)
+clouds = {label: records[f"{label}, early"] for label in ("Source", "EM + SFEA", "AEA")}
+report.figure(
+    report.logit_clouds(report.probed(clouds)),
+    "Images by two logits and energy: unadapted, and after 30 batches without and with LCS. Clean "
+    "images are light grey; class 0 has circles and class 1 triangles.",
+    report.caption(clouds, "cifar10_c"),
+)
+
+# %% tags=["hide-input"]
+curves = {label: records[label] for label in ("TENT", "EM + SFEA", "AEA")}
+axes = report.panels()
+report.lines(axes, report.probed(curves), "batches", "silhouette")
+report.figure(
+    axes, "Separation of all ten classes, batch by batch.", report.caption(curves, "cifar10_c")
+)
+
+# %% [markdown]
+# ## The claims
+#
+# Margins are in silhouette.
+
+# %% tags=["hide-input"]
+soon = report.margin(curves, "AEA", "EM + SFEA", lambda record: record.probe("silhouette", 30))
+overall = report.margin(curves, "AEA", "EM + SFEA", lambda record: record.probe("silhouette"))
+report.verdicts(
+    lab.scale,
+    report.Claim(11, "LCS separates the classes better after 30 batches", soon),
+    report.Claim(11, "It does so on average over the stream", overall),
+)
+
+# %% tags=["remove-input"]
+report.remake(lab)

@@ -1,0 +1,96 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Figure 10: the two terms of the entropy
+#
+# Give each class an energy $E(x, y) = -z_y$. The entropy then splits in two:
+#
+# $$
+# H = \underbrace{\sum_y p_y \, E(x, y)}_{\text{expected class energy}} \; - \; E(x) .
+# $$ (entropy-terms)
+#
+# Lowering $H$ pushes the first term down, which raises the likely logits. It also pushes $-E$ down,
+# which lowers them again. The paper's argument is that the two nearly cancel, so that TENT never
+# brings $-E$ up to the source's level. **Do they?**
+
+# %% tags=["parameters", "hide-cell"]
+scale = "reduced"  # or "smoke", or "paper"
+compute = False  # True computes missing records; the book only reads
+fresh = False  # True recomputes every record
+results = None  # None: the default folder for the scale
+data = None
+device = "auto"
+precision = "auto"
+jobs = None
+images = None  # None, here and below: as the scale says
+batch_size = None
+corruptions = None
+severity = None
+seeds = None
+
+# %% tags=["hide-cell"]
+import torch
+
+from tta import report
+from tta.losses import energy, entropy
+from tta.runs import Lab
+
+lab = Lab.of("aea_figure_10", globals())
+
+# %% [markdown]
+# The identity is exact, so the first term follows from an entropy and an energy:
+
+# %%
+z = 5 * torch.randn(100, 10)
+torch.testing.assert_close((z.softmax(1) * -z).sum(1), entropy(z) + energy(z))
+
+# %% tags=["runs"]
+cifar = lab.benchmark("cifar10_c", "curve").probing("alignment")
+runs = {"TENT": cifar.runs("tent"), "EM + SFEA": cifar.runs("aea", lcs_weight=0)}
+
+# %% [markdown]
+# ## The result
+
+# %% tags=["hide-input"]
+records = lab.records(runs)
+frame = report.probed(records)
+first, second = "Expected class energy (nats)", "−E (nats)"
+frame[first], frame[second] = frame.entropy + frame.energy, -frame.energy
+clean = frame.assign(row=frame.row + ", clean images", **{second: -frame.clean_energy})
+axes = report.panels(2)
+report.lines(axes[0], frame, "batches", first)
+report.lines(axes[1], frame, "batches", second)
+report.lines(axes[1], clean, "batches", second)
+report.figure(
+    axes,
+    "The two terms of the entropy on corrupted images, by batch, and −E on clean images.",
+    report.caption(records, "cifar10_c"),
+)
+
+# %% [markdown]
+# The solid curves are near mirror images, and must be: their sum is the entropy, which lies between
+# 0 and $\ln K$. So the figure's content is in how far they move, and whether $-E$ meets the dashed
+# line.
+#
+# ## The claims
+#
+# Margins are in nats, at the end of the stream.
+
+# %% tags=["hide-input"]
+end = cifar.batches
+short = report.amount(records["TENT"], lambda record: record.probe("gap", end))
+higher = report.margin(records, "EM + SFEA", "TENT", lambda record: -record.probe("energy", end))
+report.verdicts(
+    lab.scale,
+    report.Claim(7, "Under TENT, −E stays below that of clean images", short),
+    report.Claim(7, "SFEA raises −E further than TENT does", higher),
+)
+
+# %% tags=["remove-input"]
+report.remake(lab)

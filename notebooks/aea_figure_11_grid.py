@@ -1,0 +1,90 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Figure 11: λ₁ and λ₂ together
+#
+# [Figure 6](aea_figure_06_sweeps) moves one weight at a time. But both lengthen the same gradient,
+#
+# $$
+# \nabla \mathcal{L} = \nabla \overline{H} + \lambda_1 \nabla \mathcal{L}_\text{SFEA}
+#   + \lambda_2 \nabla \mathcal{L}_\text{LCS} ,
+# $$ (aea-gradient)
+#
+# so more of one may make up for less of the other. **Is the paper's pair, 1 and 25, the best?**
+
+# %% tags=["parameters", "hide-cell"]
+scale = "reduced"  # or "smoke", or "paper"
+compute = False  # True computes missing records; the book only reads
+fresh = False  # True recomputes every record
+results = None  # None: the default folder for the scale
+data = None
+device = "auto"
+precision = "auto"
+jobs = None
+images = None  # None, here and below: as the scale says
+batch_size = None
+corruptions = None
+severity = None
+seeds = None
+
+# %% tags=["hide-cell"]
+import seaborn as sns
+
+from tta import report
+from tta.runs import Lab
+
+lab = Lab.of("aea_figure_11", globals())
+
+# %% [markdown]
+# The paper's text does not give its grid. Ours runs from about half of each weight to four times
+# it.
+
+# %% tags=["runs"]
+cifar = lab.benchmark("cifar10_c", "grid")
+grid = {f"{a:g}, {b:g}": (a, b) for a in (0.5, 1.0, 2.0, 4.0) for b in (10.0, 25.0, 50.0, 100.0)}
+runs = {cell: cifar.runs("aea", sfea_weight=a, lcs_weight=b) for cell, (a, b) in grid.items()}
+runs["TENT"] = cifar.runs("tent")
+
+# %% [markdown]
+# ## The result
+
+# %% tags=["hide-input"]
+records = lab.records(runs)
+means = report.mean_errors(records)["mean"]
+cells = means[list(grid)].rename("error").to_frame()
+cells[["λ₁", "λ₂"]] = list(grid.values())
+table = cells.pivot(index="λ₁", columns="λ₂", values="error")[::-1]
+table = table.rename(index="{:g}".format, columns="{:g}".format)
+axes = report.panels(height=3.4)
+sns.heatmap(table, annot=True, fmt=".1f", cmap="cividis", cbar_kws={"label": "Error (%)"}, ax=axes)
+axes.tick_params(rotation=0)
+report.figure(
+    axes, "AEA's mean online error on a grid of λ₁ and λ₂.", report.caption(records, "cifar10_c")
+)
+
+# %% tags=["remove-input"]
+report.Prose(f"""
+The lowest error, {cells.error.min():.1f} %, is at ({cells.error.idxmin()}). The paper's pair has
+{means["1, 25"]:.1f} %, and TENT {means["TENT"]:.1f} %, which
+{(cells.error < means["TENT"]).sum()} of the {len(cells)} cells beat.
+""")
+
+# %% [markdown]
+# ## The claims
+#
+# The paper says that the best pair is *near* its own. We set that against the best of the cells
+# which are not its neighbours. Margins are points of error.
+
+# %% tags=["hide-input"]
+far = cells[(cells["λ₁"] > 2) | (cells["λ₂"] > 50)].error.fillna(100).idxmin()
+text = f"(1, 25) beats the best distant cell, ({far})"
+report.verdicts(lab.scale, report.Claim(13, text, report.margin(records, "1, 25", far)))
+
+# %% tags=["remove-input"]
+report.remake(lab)

@@ -1,0 +1,110 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Figure 12: accuracy by time
+#
+# A method that needs half the batches is no faster if each takes twice as long. AEA's terms need
+# only the logits and the classifier, so its step should cost what TENT's does:
+#
+# $$
+# t_\text{step} = t_\text{forward} + t_\text{backward} + O(BKd) .
+# $$ (step-cost)
+#
+# SAR makes two passes in each direction, TEA about twenty, and TTT one for every image.
+# **Who is ahead after the same number of seconds?**
+
+# %% tags=["parameters", "hide-cell"]
+scale = "reduced"  # or "smoke", or "paper"
+compute = False  # True computes missing records; the book only reads
+fresh = False  # True recomputes every record
+results = None  # None: the default folder for the scale
+data = None
+device = "auto"
+precision = "auto"
+jobs = None
+images = None  # None, here and below: as the scale says
+batch_size = None
+corruptions = None
+severity = None
+seeds = None
+
+# %% tags=["hide-cell"]
+from tta import report
+from tta.runs import Lab, Record
+
+lab = Lab.of("aea_figure_12", globals())
+
+# %% [markdown]
+# These runs are made for the clock. They name their kind of device, and are refused if they come
+# from different machines. TEA and TTT get ten batches, which already take longer than TENT's
+# whole stream.
+
+# %% tags=["runs"]
+kind = "cuda" if lab.device.startswith("cuda") else "cpu"
+cifar, one_seed = (
+    lab.benchmark("cifar10_c", b).replace(timed_on=kind) for b in ("curve", "picture")
+)
+short = one_seed.replace(images=min(one_seed.images, 10 * one_seed.batch_size))
+runs = {
+    "BN": one_seed.runs("bn"),
+    "TENT": cifar.runs("tent"),
+    "SAR": one_seed.runs("sar"),
+    "SHOT": one_seed.runs("shot"),
+    "TEA": short.runs("tea"),
+    "TTT": short.runs("ttt"),
+    "AEA": cifar.runs("aea"),
+}
+
+# %% [markdown]
+# ## The result
+
+# %% tags=["hide-input"]
+records = lab.records(runs)
+frame = report.by_batch(records, window=30)
+frame["seconds"] = frame.groupby(["row", "batches"]).seconds.transform("mean")  # one axis for seeds
+axes = report.panels(height=3.4)
+report.lines(axes, frame[frame.batches >= min(5, short.batches - 1)], "seconds", "accuracy")
+axes.set_xscale("log")
+report.figure(
+    axes,
+    "Online accuracy over the last 30 batches, against the time spent, from the fifth batch on.",
+    report.caption(records, "cifar10_c"),
+)
+
+# %% tags=["remove-input"]
+steps = report.by_batch(records).groupby(["row", "corruption", "seed"], sort=False).seconds.diff()
+step = steps.groupby(frame.row, sort=False).median()
+ratios = ", ".join(f"{label} {ratio:.2f}" for label, ratio in (step / step["TENT"]).items())
+report.Prose(f"TENT's median step takes {1000 * step['TENT']:.0f} ms. In those units: {ratios}.")
+
+# %% [markdown]
+# ## The claims
+#
+# Each method gets the time that TENT needs for half of its stream, and is scored on the batches
+# that it finishes in the second half of that time. The margin is points of accuracy.
+
+# %% tags=["hide-input"]
+budget = frame[frame.row == "TENT"].seconds.max() / 2
+
+
+def in_time(record: Record) -> float:
+    last = max(1, record.column("seconds").cumsum().searchsorted(budget))
+    correct, samples = (record.column(c)[last // 2 : last].sum() for c in ("correct", "samples"))
+    return 100 * correct / samples
+
+
+sooner = report.margin(records, "AEA", "TENT", in_time)
+report.verdicts(lab.scale, report.Claim(19, "AEA is ahead of TENT after the same time", sooner))
+
+# %% [markdown]
+# These are CPU times unless you pass `--device cuda`. The paper's are from a GPU, where the ratios
+# between methods differ. The claim's other half, on memory, is measured under [Speed](speed).
+
+# %% tags=["remove-input"]
+report.remake(lab)

@@ -1,0 +1,114 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Table 2: CIFAR-100-C
+#
+# With a hundred classes the model is far less sure of itself, and more than half of its predictions
+# on corrupted images are wrong. A method that learns from its own predictions now learns mostly
+# from mistakes. **Does AEA keep its lead?**
+
+# %% tags=["parameters", "hide-cell"]
+scale = "reduced"  # or "smoke", or "paper"
+compute = False  # True computes missing records; the book only reads
+fresh = False  # True recomputes every record
+results = None  # None: the default folder for the scale
+data = None
+device = "auto"
+precision = "auto"
+jobs = None
+images = None  # None, here and below: as the scale says
+batch_size = None
+corruptions = None
+severity = None
+seeds = None
+
+# %% tags=["hide-cell"]
+import pandas as pd
+
+from tta import report
+from tta.runs import Lab
+
+lab = Lab.of("aea_table_02", globals())
+
+# %% [markdown]
+# The loss is that of [Table 1](aea_table_01_cifar10), with one change. LCS counts a sample if its
+# confidence reaches $C_0$, and weighs it by
+#
+# $$
+# w = \exp\bigl(\max_k p_k - C_0\bigr).
+# $$ (lcs-weight)
+#
+# Few samples reach 0.99 here, so the paper lowers $C_0$ to 0.66. The library does the same from the
+# class count, and the runs are written just as for CIFAR-10. EATA\* and SAR\* again have thresholds
+# scaled to the class count, which the paper's rows do not.
+
+# %% tags=["runs"]
+cifar, baseline, costly = (lab.benchmark("cifar100_c", b) for b in (None, "baseline", "costly"))
+rivals = ["shot", "t3a", "note", "conjugate_pl", "eata", "sar"]
+runs = {
+    **{report.title(name): cifar.runs(name) for name in ["source", "bn", "tent"]},
+    **{report.title(name): baseline.runs(name) for name in rivals},
+    "EATA*": baseline.runs("eata", protocol="standard", optimizer="nesterov"),
+    "SAR*": baseline.runs("sar", protocol="standard"),
+    "TTT": costly.runs("ttt"),
+    "TEA": costly.runs("tea"),
+    "EM + SFEA": cifar.runs("aea", lcs_weight=0),
+    "AEA": cifar.runs("aea"),
+}
+
+# %% [markdown]
+# ## The result
+
+# %% tags=["hide-input"]
+records = lab.records(runs)
+whole = {label: row for label, row in records.items() if label not in ("TTT", "TEA")}
+ablation = report.published("aea", 5, "cifar100_c").loc[["em_sfea"]]
+paper = pd.concat([report.published("aea", 2), ablation]).rename(report.title)
+report.error_table(whole, paper, "cifar100_c")
+
+# %% tags=["remove-input"]
+report.standing(whole, "AEA", paper)
+
+# %% [markdown]
+# ### TTT and TEA
+#
+# These cost too much for whole streams, so every method is scored again on the part that they got.
+
+# %% tags=["hide-input"]
+part = report.common_part(records)
+report.error_table(part, benchmark="cifar100_c")
+
+# %% [markdown]
+# ## The spread (the paper's Table 16)
+
+# %% tags=["hide-input"]
+repeated = {label: records[label] for label in ["Source", "BN", "TENT", "EM + SFEA", "AEA"]}
+deviations = report.published("aea", 2, field="std").rename(report.title)
+report.spread_table(repeated, deviations, "cifar100_c")
+
+# %% [markdown]
+# ## The claims
+#
+# Margins are points of error.
+
+# %% tags=["hide-input"]
+lead = paper["mean"] - paper.loc["AEA", "mean"]
+report.verdicts(
+    lab.scale,
+    report.Claim(2, "AEA beats TENT", report.margin(whole, "AEA", "TENT"), lead["TENT"]),
+    report.Claim(2, "AEA beats SHOT", report.margin(whole, "AEA", "SHOT"), lead["SHOT"]),
+    report.Claim(2, "AEA beats TTT", report.margin(part, "AEA", "TTT"), lead["TTT"]),
+    report.Claim(2, "AEA beats TEA", report.margin(part, "AEA", "TEA"), lead["TEA"]),
+    report.Claim(
+        21, "AEA varies less between seeds than TENT", report.spread(whole, "TENT", "AEA")
+    ),
+)
+
+# %% tags=["remove-input"]
+report.remake(lab)

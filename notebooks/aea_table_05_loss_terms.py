@@ -1,0 +1,101 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Table 5: the loss terms
+#
+# AEA adds two terms to the entropy. **Does each of them earn its place?**
+#
+# $$
+# \underbrace{\underbrace{\overline{H}}_{\text{TENT}}
+#   + \lambda_1 \mathcal{L}_\text{SFEA}}_{\text{EM + SFEA}} + \lambda_2 \mathcal{L}_\text{LCS}
+# $$ (aea-terms)
+#
+# The paper calls the entropy alone EM. With the same optimiser and parameters that is TENT, and the
+# book uses one name for it.
+
+# %% tags=["parameters", "hide-cell"]
+scale = "reduced"  # or "smoke", or "paper"
+compute = False  # True computes missing records; the book only reads
+fresh = False  # True recomputes every record
+results = None  # None: the default folder for the scale
+data = None
+device = "auto"
+precision = "auto"
+jobs = None
+images = None  # None, here and below: as the scale says
+batch_size = None
+corruptions = None
+severity = None
+seeds = None
+
+# %% tags=["hide-cell"]
+import pandas as pd
+
+from tta import report
+from tta.runs import Lab
+
+lab = Lab.of("aea_table_05", globals())
+
+# %% [markdown]
+# The runs are those of Tables [1](aea_table_01_cifar10) and [2](aea_table_02_cifar100).
+
+# %% tags=["runs"]
+datasets = {"CIFAR-10-C": "cifar10_c", "CIFAR-100-C": "cifar100_c"}
+runs = {}
+for dataset, name in datasets.items():
+    cifar = lab.benchmark(name)
+    runs[dataset, "Source"] = cifar.runs("source")
+    runs[dataset, "BN"] = cifar.runs("bn")
+    runs[dataset, "TENT"] = cifar.runs("tent")
+    runs[dataset, "EM + SFEA"] = cifar.runs("aea", lcs_weight=0)
+    runs[dataset, "AEA"] = cifar.runs("aea")
+
+# %% [markdown]
+# ## The result
+#
+# We add the row BN, from the paper's first two tables. Without it, the gain from batch statistics
+# would be credited to the entropy.
+
+# %% tags=["hide-input"]
+records = lab.records(runs)
+rows = {d: {label: row for (of, label), row in records.items() if of == d} for d in datasets}
+frame = pd.concat(report.errors(rows[d]).assign(dataset=d) for d in datasets)
+means = {
+    d: report.published("aea", 5, name)["mean"].combine_first(report.published("aea", k)["mean"])
+    for k, (d, name) in enumerate(datasets.items(), start=1)
+}
+paper = pd.DataFrame(means).rename(report.title)
+settings = " ".join(report.caption(rows[d], name) for d, name in datasets.items())
+report.mean_table(frame, "dataset", "error", "Mean online error in %.", settings, paper)
+
+# %% [markdown]
+# ## The claims
+#
+# Margins are points of error.
+
+# %% tags=["hide-input"]
+steps = [("SFEA", "TENT", "EM + SFEA"), ("LCS", "EM + SFEA", "AEA")]
+claims = [
+    report.Claim(
+        5,
+        f"{term} helps on {d}",
+        report.margin(rows[d], after, before),
+        paper.loc[before, d] - paper.loc[after, d],
+    )
+    for d in datasets
+    for term, before, after in steps
+]
+report.verdicts(lab.scale, *claims)
+
+# %% [markdown]
+# The terms are added in one order only. What LCS does without SFEA is not in the paper's table; the
+# $\lambda_1$ panel of [Figure 6](aea_figure_06_sweeps) comes closest.
+
+# %% tags=["remove-input"]
+report.remake(lab)

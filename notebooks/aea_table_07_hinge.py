@@ -1,0 +1,92 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Table 7: softplus or hinge
+#
+# SFEA penalises an energy above the target $\hat{E}$. The plain way to do that is a hinge; AEA
+# rounds its corner. **Does the choice matter?**
+#
+# $$
+# \max(0, E - \hat{E}) \quad \text{against} \quad \ln\bigl(1 + e^{E - \hat{E}}\bigr)
+# $$ (hinge-softplus)
+#
+# The hinge leaves a sample alone once it is below the target. The softplus goes on pulling, with
+# half of its full force at the target itself. The paper's reason is that $\hat{E}$, taken from
+# corrupted images, is probably above the source's true energy.
+
+# %% tags=["parameters", "hide-cell"]
+scale = "reduced"  # or "smoke", or "paper"
+compute = False  # True computes missing records; the book only reads
+fresh = False  # True recomputes every record
+results = None  # None: the default folder for the scale
+data = None
+device = "auto"
+precision = "auto"
+jobs = None
+images = None  # None, here and below: as the scale says
+batch_size = None
+corruptions = None
+severity = None
+seeds = None
+
+# %% tags=["hide-cell"]
+import pandas as pd
+
+from tta import report
+from tta.runs import Lab
+
+lab = Lab.of("aea_table_07", globals())
+
+# %% tags=["runs"]
+cifar = lab.benchmark("cifar10_c", "sweep")
+weights = [1.0, 1.2, 1.4, 1.6, 1.8, 2.0]
+runs = {
+    f"{penalty} {weight}": cifar.runs("aea", energy_penalty=penalty, sfea_weight=weight)
+    for penalty in ("hinge", "softplus")
+    for weight in weights
+}
+
+# %% [markdown]
+# ## The result
+#
+# Columns are $\lambda_1$. The quoted values are means over all fifteen corruptions, so compare
+# their differences with ours and not their level. Three of them are illegible in our copy.
+
+# %% tags=["hide-input"]
+records = lab.records(runs)
+frame = report.errors(records)
+frame[["row", "weight"]] = frame.row.str.split(expand=True)
+frame = frame.assign(row="AEA, " + frame.row, accuracy=100 - frame.error)
+paper = report.published("aea", 7).rename({"aea": "AEA, softplus", "aea_hinge": "AEA, hinge"})
+setting = report.caption(records, "cifar10_c")
+report.mean_table(frame, "weight", "accuracy", "Mean online accuracy in %.", setting, paper)
+
+# %% [markdown]
+# ## The claims
+#
+# Margins are points of accuracy.
+
+# %% tags=["hide-input"]
+ours = {w: report.margin(records, f"softplus {w}", f"hinge {w}") for w in (1.0, 2.0)}
+theirs: pd.Series = paper.loc["AEA, softplus"] - paper.loc["AEA, hinge"]
+report.verdicts(
+    lab.scale,
+    report.Claim(12, "Softplus beats the hinge at λ₁ = 1", ours[1.0], theirs["1.0"]),
+    report.Claim(12, "Softplus beats the hinge at λ₁ = 2", ours[2.0], theirs["2.0"]),
+    report.Claim(
+        12, "It loses less from 1 to 2", ours[2.0] - ours[1.0], theirs["2.0"] - theirs["1.0"]
+    ),
+)
+
+# %% [markdown]
+# The published margins are a fraction of a point. A few streams can show whether the choice is a
+# large one, but hardly which way a small one goes.
+
+# %% tags=["remove-input"]
+report.remake(lab)

@@ -1,0 +1,119 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Table 13: adapting on a part of the target
+#
+# Source-free domain adaptation is the offline cousin of test-time adaptation: train on unlabelled
+# target images, stop, and only then predict all of them. If AEA adapts in fewer batches, it should
+# need fewer images. **How far does it get on a share $f$ of the target?**
+#
+# $$
+# \text{accuracy}(f) = \frac{1}{N} \sum_{i=1}^{N} \bigl[\, \hat{y}(x_i; \theta_{fN}) = y_i \,\bigr]
+# $$ (source-free-accuracy)
+#
+# Here $\theta_{fN}$ are the weights after one pass over the first $fN$ images of the stream.
+
+# %% tags=["parameters", "hide-cell"]
+scale = "reduced"  # or "smoke", or "paper"
+compute = False  # True computes missing records; the book only reads
+fresh = False  # True recomputes every record
+results = None  # None: the default folder for the scale
+data = None
+device = "auto"
+precision = "auto"
+jobs = None
+images = None  # None, here and below: as the scale says
+batch_size = None
+corruptions = None
+severity = None
+seeds = None
+
+# %% tags=["hide-cell"]
+import pandas as pd
+
+from tta import report
+from tta.runs import Lab
+
+lab = Lab.of("aea_table_13", globals())
+
+# %% [markdown]
+# The paper gives no epochs, optimiser or norm-layer mode. Its TENT starts close to BN, which
+# suggests one pass and batch statistics, so that is what we do. Its SHOT {cite}`liang2020shot` is
+# then the online form. SHOT was made to run offline, for many epochs with clustered pseudo-labels,
+# and we add that form at three shares.
+
+# %% tags=["runs"]
+cifar, one_seed = lab.benchmark("cifar10_c", "curve"), lab.benchmark("cifar10_c", "picture")
+shares = {f"{10 * k} %": max(1, round(k / 10 * cifar.batches)) for k in range(1, 11)}
+scored = cifar.probing("accuracy", after=shares.values(), images=None)
+runs = {
+    "Source": one_seed.probing("accuracy", after=[0], images=None).runs("source"),
+    "TENT": scored.runs("tent"),
+    "SHOT": scored.runs("shot"),
+    "AEA": scored.runs("aea"),
+}
+for share in ("10 %", "30 %", "100 %"):
+    offline = one_seed.probing("accuracy", after=[shares[share]], images=None)
+    runs[f"SHOT, offline on {share}"] = offline.runs("shot_offline")
+
+# %% [markdown]
+# ## The result
+
+# %% tags=["hide-input"]
+records = lab.records(runs)
+frame = pd.DataFrame(
+    {
+        "row": label.split(" on ")[0],
+        "share": share,
+        "seed": record.run.seed,
+        "accuracy": record.probe("accuracy", batches),
+    }
+    for label, row in records.items()
+    for share, batches in shares.items()
+    for record in row
+    if " on " not in label or label.endswith(f" {share}")
+)
+paper = report.published("aea", 13).rename(
+    index=report.title, columns=lambda f: f"{100 * float(f):.0f} %"
+)
+notes = "Accuracy in % on all target images, by the share adapted on, rounded to whole batches."
+setting = report.caption(records, "cifar10_c")
+report.mean_table(frame, "share", "accuracy", notes, setting, paper, spread=False)
+
+# %% tags=["hide-input"]
+axes, x = report.panels(), "Share of the target adapted on (%)"
+adapted = frame[frame.row != "Source"].assign(**{x: frame.share.str[:-2].astype(int)})
+report.lines(axes, adapted, x, "accuracy", marker="o")
+report.figure(axes, "Accuracy on the whole target against the share adapted on.", setting)
+
+# %% [markdown]
+# ## The claims
+#
+# Margins are points of accuracy. The last is not the paper's comparison as we read it, but it is
+# what "SHOT on all of the target" would mean to SHOT's authors.
+
+
+# %% tags=["hide-input"]
+def accuracy(label: str, share: str) -> report.Margin:
+    return report.amount(records[label], lambda record: record.probe("accuracy", shares[share]))
+
+
+aea, lead = accuracy("AEA", "30 %"), paper.loc["AEA", "30 %"] - paper.loc["SHOT"]
+offline = accuracy("SHOT, offline on 100 %", "100 %")
+report.verdicts(
+    lab.scale,
+    report.Claim(
+        18, "AEA on 30 % beats SHOT on 30 %", aea - accuracy("SHOT", "30 %"), lead["30 %"]
+    ),
+    report.Claim(18, "It beats SHOT on 100 %", aea - accuracy("SHOT", "100 %"), lead["100 %"]),
+    report.Claim(18, "It beats offline SHOT on 100 %", aea - offline),
+)
+
+# %% tags=["remove-input"]
+report.remake(lab)

@@ -1,0 +1,146 @@
+"""Figures in one style, with one colour for each method. Only drawing needs matplotlib."""
+
+import base64
+import html
+import io
+import textwrap
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from tta.errors import InputError
+
+# Okabe and Ito's palette, then Paul Tol's muted one: both are made for colour-blind readers.
+_COLOURS = {
+    "Source": "#000000",
+    "BN": "#777777",
+    "TENT": "#0072B2",
+    "EM + SFEA": "#E69F00",
+    "AEA": "#D55E00",
+    "Oracle": "#009E73",
+    "SHOT": "#CC79A7",
+    "SAR": "#56B4E9",
+    "ReTTA": "#882255",
+    "DeYO": "#117733",
+    "EATA": "#999933",
+    "TEA": "#332288",
+    "TTT": "#44AA99",
+    "ROID": "#AA4499",
+    "CMF": "#CC6677",
+    "clean": "#BBBBBB",  # for images, where no method is meant
+    "corrupted": "#DDCC77",
+}
+_OTHERS = ("#661100", "#6699CC", "#997700", "#88CCEE")
+
+_AXES = {
+    "batches": "Batches seen",
+    "seconds": "Time spent adapting (s)",
+    "accuracy": "Accuracy (%)",
+    "error": "Error (%)",
+    "energy": "Energy (nats)",
+    "entropy": "Entropy (nats)",
+    "gap": "Energy gap (nats)",
+    "distance": "Distance between class means",
+    "silhouette": "Silhouette of the classes (−1 to 1)",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Figure:
+    """A PNG under a caption. It displays itself in a notebook."""
+
+    png: bytes
+    description: str  # also the image's alt text
+    setting: str = ""
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        png = base64.b64encode(self.png).decode()
+        page = (
+            '<div class="tta-figure tex2jax_ignore mathjax_ignore">'
+            f'<img src="data:image/png;base64,{png}" alt="{html.escape(self.description)}">'
+            f"<p>{html.escape(f'{self.description} {self.setting}')}</p></div>"
+        )
+        return {"text/html": page, "image/png": png, "text/plain": repr(self)}
+
+    def __repr__(self) -> str:
+        return textwrap.fill(f"{self.description} {self.setting}", 100)
+
+
+def colour(label: str) -> str:
+    """A method's colour. A variant, labelled as in "AEA, hinge" or "SAR*", shares it."""
+    return _COLOURS.get(label.split(",")[0].rstrip("*"), _OTHERS[0])
+
+
+def panels(columns: int = 1, rows: int = 1, height: float = 3.0, **options: Any) -> Any:
+    """Axes as `plt.subplots` gives them, on a figure as wide as the page."""
+    try:
+        import matplotlib.figure
+        import seaborn
+    except ImportError:
+        raise InputError("Figures need the book's tools. Run `pip install '.[book]'`.") from None
+    seaborn.set_theme("paper", "ticks", rc={"axes.spines.top": False, "axes.spines.right": False})
+    size = (7.2 if columns > 1 else 5.4, height * rows)
+    return matplotlib.figure.Figure(size, layout="constrained").subplots(rows, columns, **options)
+
+
+def figure(axes: Any, description: str, setting: str = "") -> Figure:
+    """Finish what `panels` began. The panels' legends become one, above them."""
+    drawn = (axes.flat[0] if hasattr(axes, "flat") else axes).figure
+    entries = {}
+    for panel in drawn.axes:
+        handles, labels = panel.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+        if legend := panel.get_legend():
+            legend.remove()
+    if entries:
+        plain = [label.replace("$", r"\$") for label in entries]  # a user's label is not maths
+        columns = min(len(entries), 6 if len(drawn.axes) > 1 else 4)
+        drawn.legend(
+            entries.values(), plain, loc="outside upper center", ncols=columns, frameon=False
+        )
+    drawn.savefig(file := io.BytesIO(), format="png", dpi=170)
+    return Figure(file.getvalue(), description, setting)
+
+
+def lines(axes: Any, frame: pd.DataFrame, x: str, y: str, **style: Any) -> None:
+    """A line for each `row` of the frame: the mean over corruptions, ± 1 deviation over seeds.
+
+    A row with one value of `x` does not change, and is drawn as a level.
+    """
+    import seaborn
+
+    spare = iter(_OTHERS * frame.row.nunique())
+    for label, part in frame.groupby("row", sort=False):
+        hue = colour(label) if colour(label) not in _OTHERS else next(spare)
+        by_seed = part.groupby([x, "seed"])[y].mean(skipna=False).reset_index()
+        if part[x].nunique(dropna=False) == 1:
+            axes.axhline(by_seed[y].mean(), color=hue, linestyle=":", label=label)
+        else:
+            look: Mapping[str, Any] = {"linestyle": "--" if "," in label else "-"} | style
+            band = {"errorbar": "sd", "err_kws": {"linewidth": 0}}
+            seaborn.lineplot(by_seed, x=x, y=y, color=hue, label=label, ax=axes, **band, **look)
+    axes.set(xlabel=_AXES.get(x, x), ylabel=_AXES.get(y, y))
+
+
+def logit_clouds(frame: pd.DataFrame) -> Any:
+    """A 3-D panel for each `row` of a `two_logits` probe, all with the same limits."""
+    groups = frame.groupby("row", sort=False)
+    axes = panels(len(groups), height=3.3, squeeze=False, subplot_kw={"projection": "3d"})[0]
+    limits = frame[["logit_0", "logit_1", "energy"]].agg(["min", "max"]).T.to_numpy()
+    for panel, (method, images) in zip(axes, groups, strict=True):
+        for (corrupted, label), part in images.groupby(["corrupted", "label"]):
+            hue, marker = colour(method if corrupted else "clean"), "o^"[label]
+            look = {"color": hue, "facecolors": hue if label else "none", "linewidths": 0.5}
+            points = part.logit_0, part.logit_1, part.energy
+            panel.scatter(*points, s=7, marker=marker, depthshade=False, **look)
+        panel.set(title=method, xlim=limits[0], ylim=limits[1], zlim=limits[2])
+        panel.set(xlabel="Logit 0", ylabel="Logit 1", zlabel=_AXES["energy"])
+        panel.computed_zorder = False
+        panel.view_init(elev=16, azim=-120)
+        panel.set_box_aspect(None, zoom=0.82)
+        panel.tick_params(pad=-2, labelsize=7)
+        for axis in (panel.xaxis, panel.yaxis, panel.zaxis):
+            axis.labelpad = -4
+    return axes

@@ -1,0 +1,43 @@
+"""Sentences for a page, with their numbers taken from records."""
+
+import textwrap
+from dataclasses import dataclass
+
+import pandas as pd
+
+from tta.report.frames import Rows, errors, mean_errors
+from tta.runs.lab import Lab
+
+
+@dataclass(frozen=True)
+class Prose:
+    """Markdown that displays itself in a notebook."""
+
+    text: str
+
+    def _repr_markdown_(self) -> str:
+        return textwrap.dedent(self.text).strip()
+
+
+def signed(value: float, decimals: int = 1) -> str:
+    return f"{value:+.{decimals}f}".replace("-", "−")
+
+
+def standing(rows: Rows, label: str, quoted: pd.DataFrame) -> Prose:
+    """Where one row of an error table stands among the others, here and in the paper."""
+    means = mean_errors(rows)["mean"]
+    rival = means.drop(label).idxmin()
+    ours = errors(rows).pivot_table("error", "row", "corruption")
+    theirs = quoted.reindex(index=ours.index, columns=ours.columns)
+    wins = [(t.loc[label] < t.drop(label).min()).sum() for t in (ours, theirs)]
+    return Prose(
+        f"{label} has a mean error of {means[label]:.1f} %, and the best other row, "
+        f"`{rival}`, {means[rival]:.1f} %. {label} is strictly the best on {wins[0]} of "
+        f"{ours.shape[1]} corruptions; among the quoted rows, on {wins[1]}."
+    )
+
+
+def remake(lab: Lab) -> Prose:
+    """How a page ends: with the command that makes it."""
+    lead = "To remake this page (add `--fresh` to recompute the records that exist):"
+    return Prose(f"{lead}\n\n    {lab.command}")

@@ -1,0 +1,112 @@
+"""A model and the streams on which methods are compared, and the runs that follow from them."""
+
+import math
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
+
+from tta.data.corruptions import CORRUPTIONS, HELD_OUT
+from tta.data.datasets import DATASETS
+from tta.data.shifts import Origin, Shift
+from tta.data.streams import Order, Stream
+from tta.errors import explain, require_known
+from tta.methods.custom import LossFunction
+from tta.methods.shot_offline import OfflineShot
+from tta.models.recipes import MODELS
+from tta.runs.fingerprint import fingerprint
+from tta.runs.probes import PROBES
+from tta.runs.run import Frozen, MethodSpec, ModelSpec, Probe, Run, choose_for_run, setting_of
+
+
+class Benchmark(Frozen):
+    """A model and the streams on which methods are compared."""
+
+    model: str
+    dataset: str
+    origin: Origin
+    protocol: str
+    images: PositiveInt
+    batch_size: PositiveInt = 64
+    corruptions: Annotated[tuple[str, ...], Field(min_length=1)] = CORRUPTIONS
+    severity: Annotated[int, Field(ge=1, le=5)] = 5
+    seeds: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] = (2022, 2023, 2024)  # TTAB's
+    order: Order = "shuffled"
+    continual: bool = False  # the corruptions follow one another, with no reset
+    timed_on: Literal["cpu", "cuda"] | None = None
+    probe: Probe | None = None
+    options: dict[str, dict[str, Any]] = {}  # by method: what this scale can afford
+    stands_in_for: str | None = None  # the paper's network, if `model` is another
+
+    @property
+    def batches(self) -> int:
+        """In each stream."""
+        return math.ceil(self.images / self.batch_size)
+
+    def replace(self, **changes: Any) -> "Benchmark":
+        """The same benchmark with some fields changed."""
+        for name in changes:
+            require_known("benchmark field", name, Benchmark.model_fields)
+        try:
+            changed = Benchmark(**self.model_dump() | changes)
+        except ValidationError as error:
+            raise explain(error, "parameter") from None
+        require_known("model", changed.model, MODELS)
+        require_known("dataset", changed.dataset, DATASETS)
+        for corruption in changed.corruptions:
+            require_known("corruption", corruption, CORRUPTIONS + HELD_OUT)
+        return changed
+
+    def probing(
+        self, name: str, after: Iterable[int] | None = None, images: int | None = 1024
+    ) -> "Benchmark":
+        """The same, with a probe of `images` (None: all) after each of those numbers of batches.
+
+        The default is every tenth and the last. A number past the stream's end means the end, and
+        the stream stops after the last probe.
+        """
+        require_known("probe", name, PROBES)
+        after = range(0, self.batches + 10, 10) if after is None else after
+        counts = sorted({min(count, self.batches) for count in after})
+        available = DATASETS[self.dataset].test_images
+        probe = {"images": min(images or available, available), "batch_size": self.batch_size}
+        return self.replace(
+            probe={"name": name, "after": counts, **probe},
+            images=min(self.images, max([1, *counts]) * self.batch_size),
+        )
+
+    def runs(self, method: str | LossFunction, **options: Any) -> list[Run]:
+        """One run for each corruption and seed; if continual, for each seed.
+
+        `method` and `options` are as in `tta.adapt`. "shot_offline" gets its stream as one batch.
+        """
+        source, dataset = MODELS[self.model], DATASETS[self.dataset]
+        options = self.options.get(str(method), {}) | options
+        choice = choose_for_run(method, options.pop("protocol", self.protocol), options)
+        offline = choice.method is OfflineShot
+        stream = Stream(self.images, self.images if offline else self.batch_size, self.order)
+        stream.indices(dataset.test_images, 0)  # refuses a stream longer than the set
+        setting = setting_of(source, self.dataset, self.batch_size)
+        spec = MethodSpec(
+            name=choice.name,
+            protocol=choice.protocol,
+            options=choice.resolve(setting).model_dump(mode="json"),
+            revision=choice.method.revision,
+            fingerprint=fingerprint(choice.function) if choice.function else None,
+            function=choice.function,
+        )
+        corruptions, probe = tuple(dict.fromkeys(self.corruptions)), self.probe
+        return [
+            Run(
+                model=ModelSpec(name=self.model, source=source),
+                shift=Shift(self.dataset, corruption, self.severity, self.origin),
+                stream=stream,
+                method=spec,
+                seed=seed,
+                sequence=corruptions if self.continual else None,
+                timed_on=self.timed_on,
+                probe=probe.model_copy(update={"after": (1,)}) if probe and offline else probe,
+            )
+            for corruption in (corruptions[:1] if self.continual else corruptions)
+            for seed in dict.fromkeys(self.seeds)
+        ]

@@ -1,0 +1,102 @@
+"""Probes: measurements of the adapting model, between batches, that leave it unchanged.
+
+A probe passes the first images of the test set through the model twice, clean and corrupted. The
+norm layers work as the method has them, so with batch statistics each side uses its own.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tta.losses import energy, entropy
+
+Rows = dict[str, list[int | float]]
+
+
+class Seen(NamedTuple):
+    logits: Tensor
+    features: Tensor
+    labels: Tensor
+
+    @property
+    def accuracy(self) -> float:
+        return 100 * float((self.logits.argmax(1) == self.labels).double().mean())
+
+    @property
+    def class_means(self) -> Tensor:
+        return torch.stack([self.features[self.labels == k].mean(0) for k in self.labels.unique()])
+
+
+@dataclass
+class Sides:
+    """The model's view of the same images, each side computed only if the probe asks for it."""
+
+    look: Callable[[bool], Seen]
+
+    @cached_property
+    def clean(self) -> Seen:
+        return self.look(False)
+
+    @cached_property
+    def corrupted(self) -> Seen:
+        return self.look(True)
+
+    def per_image(self, **columns: Tensor) -> Rows:
+        """Columns that hold the clean images and then the corrupted ones."""
+        labels = torch.cat([self.clean.labels, self.corrupted.labels])
+        corrupted = (torch.arange(len(labels)) >= len(self.clean.labels)).int()
+        every = {"corrupted": corrupted, "label": labels, **columns}
+        return {name: [round(x, 2) for x in column.tolist()] for name, column in every.items()}
+
+
+def accuracy(sides: Sides) -> Rows:
+    """On the corrupted images, in percent."""
+    return {"accuracy": [round(sides.corrupted.accuracy, 2)]}
+
+
+def alignment(sides: Sides) -> Rows:
+    """How far the corrupted images lie from the clean ones, in energy and in feature space."""
+    from sklearn.metrics import silhouette_score
+
+    clean, corrupted = sides.clean, sides.corrupted
+    figures = {
+        "clean_energy": energy(clean.logits).mean(),
+        "energy": energy(corrupted.logits).mean(),
+        "gap": (energy(corrupted.logits) - energy(clean.logits)).mean(),
+        "entropy": entropy(corrupted.logits).mean(),
+        "accuracy": corrupted.accuracy,
+        "distance": (clean.class_means - corrupted.class_means).norm(dim=1).mean(),
+        "silhouette": silhouette_score(corrupted.features, corrupted.labels),
+    }
+    return {name: [round(float(value), 4)] for name, value in figures.items()}
+
+
+def energies(sides: Sides) -> Rows:
+    """Each image's energy."""
+    return sides.per_image(energy=energy(torch.cat([sides.clean.logits, sides.corrupted.logits])))
+
+
+def two_logits(sides: Sides) -> Rows:
+    """The images of classes 0 and 1: their logits for those two classes, and their energy."""
+    logits = torch.cat([sides.clean.logits, sides.corrupted.logits])
+    rows = sides.per_image(logit_0=logits[:, 0], logit_1=logits[:, 1], energy=energy(logits))
+    shown = np.array(rows["label"]) < 2
+    return {name: np.array(column)[shown].tolist() for name, column in rows.items()}
+
+
+def tsne(sides: Sides) -> Rows:
+    """Each image's place in one t-SNE of both sides' features."""
+    from sklearn.manifold import TSNE
+
+    features = torch.cat([sides.clean.features, sides.corrupted.features]).numpy()
+    embedding = TSNE(perplexity=min(30, len(features) / 4), random_state=0)
+    x, y = torch.from_numpy(embedding.fit_transform(features)).T
+    return sides.per_image(x=x, y=y)
+
+
+PROBES = {probe.__name__: probe for probe in (accuracy, alignment, energies, two_logits, tsne)}
