@@ -88,10 +88,11 @@ SFEA takes the mean energy from {report.signed(energy(shifted @ W.T).mean())} to
 """)
 
 # %% [markdown]
-# No sample changes sides: one that starts in the wrong class is made surer of it. In a network the
-# samples share their parameters, so the many right ones can pull the few wrong ones across. A
-# sketch cannot show that, and has no verdict. It illustrates claims 7 and 11, which
-# [Table 6](aea_table_06_energy_gap) and [Figure 9](aea_figure_09_lcs) test.
+# The few samples left in the middle were nearest to the third class, and have been made sure of it.
+# Neither term knows a wrong prediction from a right one. In a network the samples share their
+# parameters, so the many right ones can pull the few wrong ones across. A sketch cannot show that,
+# and has no verdict. It illustrates claims 7 and 11, which [Table 6](aea_table_06_energy_gap) and
+# [Figure 9](aea_figure_09_lcs) test.
 
 # %% tags=["remove-input"]
 report.remake(lab)

@@ -64,7 +64,7 @@ curve.plot(turns, losses, color=red)
 curve.plot(turns, entropy(turned), color=report.colour("TENT"))
 curve.text(-48, losses[0], "LCS", color=red)
 curve.text(-22, entropy(turned)[-8], "Entropy", color=report.colour("TENT"))
-curve.set(xlabel="Feature's angle to cat (degrees)", ylabel="Loss")
+curve.set(xlabel="Angle to cat (degrees)", ylabel="Loss")
 report.figure(
     axes,
     "Left: the classifier's rows and a sample's feature. Middle: the sample's logits beside the "

@@ -74,7 +74,7 @@ report.figure(
 )
 
 # %% tags=["hide-input"]
-means = frame.pivot_table("energy", ["row", "corruption", "seed", "label"], "Images", sort=False)
+means = frame.pivot_table("energy", ["row", "corruption", "seed", "label"], "Images")
 gaps = (means.Corrupted - means.Clean).rename("gap").reset_index()
 by_class = gaps.assign(row=gaps.row + ", " + gaps.corruption.str.replace("_", " "))
 report.mean_table(by_class, "label", "gap", "The gap in each class, in nats, from the same runs.")

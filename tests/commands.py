@@ -14,10 +14,10 @@ PROJECT = Path(__file__).parent.parent
 
 
 def reproduce(lab, *more):
-    """The arguments that make Table 1 from the lab's 20 smoke runs."""
+    """The arguments that make Table 5 from the lab's 20 smoke runs."""
     folders = ["--results", str(lab.results), "--data", str(lab.data)]
     few = ["-p", "corruptions", ",".join(lab.corruptions)]
-    return ["reproduce", "aea_table_01", "--scale", "smoke", *folders, *few, *more]
+    return ["reproduce", "aea_table_05", "--scale", "smoke", *folders, *few, *more]
 
 
 def run(arguments, **options):

@@ -1,10 +1,13 @@
 """Small networks and inputs that several test files use."""
 
+import copy
+import functools
 import json
 from pathlib import Path
 
 import numpy as np
 import torch
+from sklearn.datasets import load_digits
 from torch import nn
 
 REFERENCE = Path(__file__).parent / "reference"
@@ -21,6 +24,29 @@ def trained_toy():
     model = nn.Sequential(*(getattr(nn, layer.pop("type"))(**layer) for layer in layers))
     model.load_state_dict({key: ARRAYS[f"weights/{key}"] for key in model.state_dict()})
     return model
+
+
+def clean_digits():
+    """96 of scikit-learn's digits at 8 bits, and their labels."""
+    digits = load_digits()
+    grey = torch.tensor(digits.images[:96, None], dtype=torch.float32).repeat(1, 3, 1, 1)
+    return (255 / 16 * grey).round() / 255, torch.tensor(digits.target[:96])
+
+
+def digit_reader():
+    """That network, trained on until it reads all of `clean_digits`."""
+    return copy.deepcopy(_digit_reader())
+
+
+@functools.cache
+def _digit_reader():
+    model, (images, labels) = trained_toy().train(), clean_digits()
+    optimizer = torch.optim.Adam(model.parameters(), 0.01)
+    for _ in range(80):
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(images), labels).backward()
+        optimizer.step()
+    return model.eval()
 
 
 class Toy(nn.Module):

@@ -36,15 +36,23 @@ def test_the_command_under_a_table_makes_that_table(lab):
     assert second.stdout == first.stdout and "20/20" not in second.stderr
 
 
+def test_a_figure_is_written_as_a_png(tta, tmp_path):
+    status, printed = tta("reproduce", "aea_figure_04", "--results", tmp_path)
+    (png,) = tmp_path.glob("notebooks/*.png")
+    assert status == 0 and str(png) in printed and png.read_bytes().startswith(b"\x89PNG")
+
+
 def test_list_finds_every_committed_record(tta):
     status, printed = tta("list")
-    assert status == 0 and printed.split()[3:6] == ["aea_table_01_cifar10", "225", "0"]
+    assert status == 0 and ["aea_table_01_cifar10", "353", "0"] in map(
+        str.split, printed.split("\n")
+    )
 
 
 def test_a_dry_run_estimates_and_computes_nothing(tta, lab):
     lab.records({"bn": lab.benchmark("cifar10_c").runs("bn")})
     status, printed = tta(*reproduce(lab, "--dry-run", "--jobs", "2"))
-    assert status == 0 and printed.split()[3:6] == ["aea_table_01_cifar10", "4", "16"]
+    assert status == 0 and printed.split()[3:6] == ["aea_table_05_loss_terms", "4", "16"]
     assert "16 runs to do: about" in printed and len(record_files(lab)) == 4
 
 

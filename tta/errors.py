@@ -1,6 +1,7 @@
-"""Errors that a user can mend. The command line prints them without a traceback."""
+"""Notes to the user, and errors that they can mend, which print without a traceback."""
 
 import difflib
+import sys
 from collections.abc import Iterable
 from numbers import Integral
 
@@ -9,6 +10,18 @@ from pydantic import ValidationError
 
 class InputError(ValueError):
     """A wrong value or file. The message names it and the remedy."""
+
+
+def note(text: str) -> None:
+    """Tell the user something that is not a result."""
+    print(text, file=sys.stderr)
+
+
+def some_of(items: Iterable[object], most: int = 5) -> str:
+    """The first few, quoted, and how many more there are."""
+    listed = list(items)
+    more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
+    return ", ".join(map(repr, listed[:most])) + more
 
 
 def require_known(kind: str, name: object, valid: Iterable[str]) -> None:

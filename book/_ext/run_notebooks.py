@@ -1,5 +1,6 @@
-"""Executes every notebook before Sphinx reads the book. The notebooks only read records."""
+"""Executes the notebooks in the contents before Sphinx reads the book. They only read records."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -13,8 +14,9 @@ def run(app: Sphinx) -> None:
     from tta.runs.notebooks import find_notebooks
 
     book = Path(app.srcdir)
+    listed = re.findall(r"^[ -]*file: generated/(\S+)", (book / "_toc.yml").read_text(), re.M)
     try:
-        for notebook in find_notebooks(project=book.parent):
+        for notebook in find_notebooks(listed, book.parent):
             notebook.execute({}, book / "generated" / f"{notebook.name}.ipynb", public=True)
     except InputError as error:
         sys.exit(f"error: {error}")  # Sphinx would bury the message in a traceback

@@ -11,6 +11,7 @@ import pytest
 from commands import PROJECT, run
 
 from tta.runs.notebooks import find_notebooks
+from tta.runs.store import Store
 
 BIN = Path(sys.executable).parent
 TABLE_1 = "aea_table_01_cifar10"
@@ -31,15 +32,19 @@ def build(folder):
 
 
 def test_a_missing_record_fails_the_build_with_the_command(tmp_path):
-    next(clone(tmp_path).glob("results/records/*.json")).unlink()
+    (first, *_) = find_notebooks([TABLE_1])[0].runs({})
+    Store(clone(tmp_path) / "results").path(first).unlink()
     result = build(tmp_path)
     assert result.returncode != 0
-    assert f"{TABLE_1}: 1 of 225" in result.stderr
+    assert f"{TABLE_1}: 1 of 353" in result.stderr
     assert "`tta reproduce aea_table_01`" in result.stderr
 
 
 def test_a_failing_cell_fails_the_build_and_names_the_page(tmp_path):
     (clone(tmp_path) / "notebooks" / "a_page.py").write_text("# %%\n1 / 0\n")
+    (tmp_path / "book" / "_toc.yml").write_text(
+        "format: jb-book\nroot: intro\nchapters:\n  - file: generated/a_page\n"
+    )
     result = build(tmp_path)
     assert result.returncode != 0
     assert "a_page: ZeroDivisionError" in result.stderr and "tta reproduce a_page" in result.stderr
@@ -68,7 +73,9 @@ def test_the_pipe_from_jupytext_to_papermill(lab, tmp_path):
     flags = [
         word for item in (parameters | {"corruptions": "fog"}).items() for word in ("-p", *item)
     ]
-    notebook = jupytext.writes(jupytext.read(PROJECT / "notebooks" / f"{TABLE_1}.py"), "ipynb")
+    notebook = jupytext.writes(
+        jupytext.read(PROJECT / "notebooks" / "aea_table_05_loss_terms.py"), "ipynb"
+    )
     command = [BIN / "papermill", "-", tmp_path / "out.ipynb", *flags]
     subprocess.run(command, input=notebook, text=True, cwd=tmp_path, check=True)
     assert len(list(lab.results.glob("records/*.json"))) == 10
@@ -99,5 +106,5 @@ def test_a_browser_shows_the_tables_and_the_maths(site, tmp_path):
     page = (site / "generated" / f"{TABLE_1}.html").as_uri()
     command = ["chromium", *flags, "--virtual-time-budget=10000", "--dump-dom", page]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
-    assert dom.count('class="tta-table') == 2
+    assert dom.count('class="tta-table') == 4
     assert "<mjx-container" in dom and "<mjx-merror" not in dom

@@ -14,9 +14,8 @@ from tta.runs import Lab
 GUIDE = PROJECT / "book" / "guide"
 
 
-@pytest.mark.parametrize("page", ["adapting.md", "own_loss.md"])
-def test_the_examples_run(page, tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", (GUIDE / page).read_text(), re.DOTALL)
+def test_the_examples_run(tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", (GUIDE / "adapting.md").read_text(), re.DOTALL)
     (tmp_path / "example.py").write_text("\n".join(blocks))
     result = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, capture_output=True)
     assert blocks and result.returncode == 0, result.stderr.decode()

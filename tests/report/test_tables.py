@@ -68,7 +68,7 @@ def test_collapse_and_divergence_show():
 @pytest.mark.parametrize(
     "phrase",
     [
-        "CIFAR-10 under regenerated corruptions at severity 5",
+        "CIFAR-10 under regenerated fog and snow at severity 5",
         "ResNet-26",
         "9.50 % clean error",
         "200 images in batches of 100",

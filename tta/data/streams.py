@@ -54,3 +54,10 @@ class Stream:
 
 def in_stored_order(test_set: TestSet, images: int, batch_size: int) -> Iterator[Batch]:
     return Stream(images, batch_size, "stored").batches(test_set, seed=0)
+
+
+def class_by_class(labels: NDArray[np.integer], seed: int) -> NDArray[np.int64]:
+    """An order with the classes in random turn, and each one's images shuffled."""
+    rng = np.random.default_rng(seed)
+    shuffled, turn = rng.permutation(len(labels)), rng.permutation(labels.max() + 1)
+    return shuffled[np.argsort(turn[labels[shuffled]], kind="stable")]

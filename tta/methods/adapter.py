@@ -2,7 +2,7 @@
 
 import copy
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -77,7 +77,7 @@ class Adapter:
     """A model that adapts as it predicts. Make one with `adapt`."""
 
     model: nn.Module
-    """The adapted copy; in CoTTA and RoTTA the student. `eval()` would end its batch statistics."""
+    """The adapted copy; in CoTTA and RoTTA the student. For `eval()` mode, see `export`."""
 
     def __init__(
         self,
@@ -96,8 +96,8 @@ class Adapter:
         self._batch_norms = anatomy.batch_norms(self.model)
         self.precision = choose_precision(precision, self._like().device, self.model)
         carried = getattr(self.model, "pretrained_cfg", None) or {}
-        self._mean = _per_channel("mean", carried.get("mean", 0.0) if mean is None else mean)
-        self._std = _per_channel("std", carried.get("std", 1.0) if std is None else std)
+        self._mean = per_channel("mean", carried.get("mean", 0.0) if mean is None else mean)
+        self._std = per_channel("std", carried.get("std", 1.0) if std is None else std)
         self._clean_images = (
             None if clean_images is None else _checked(clean_images, "clean_images")
         )
@@ -122,6 +122,29 @@ class Adapter:
                 raise InputError(f"observe needs {Need.CLASSIFIER.value}. Call adapter.model.")
             logits, features = method.network.with_features(x, method.mode)
             return logits.to(images.device, torch.float32), features.to(images.device).float()
+
+    def export(self, batches: Iterable[Tensor]) -> nn.Module:
+        """A copy of the adapted model that works in `eval()` mode, with nothing from `tta`.
+
+        If the method normalises by the batch, the copy stores the mean statistics of `batches`.
+        """
+        if not self._choice.method.in_weights:
+            raise InputError(
+                f"What {self._choice.name} learns is not in the weights, so it cannot be saved. "
+                "Choose another method, such as tent."
+            )
+        if not self._method:
+            return working_copy(self.model)
+        network, seen = self._method.predictor.frozen_copy(), 0
+        network.model.eval()
+        if self._choice.method.mode is norms.BATCH and self._batch_norms:
+            for images in batches:
+                seen += len(_checked(images, "batch"))
+                with torch.no_grad():
+                    network(images.to(self._like()), norms.training(len(images) / seen))
+        for layer in anatomy.batch_norms(network.model):
+            layer.track_running_stats = layer.running_mean is not None
+        return network.model
 
     def reset(self) -> None:
         """Be exactly as new: weights, optimiser, memories, averages and random state."""
@@ -222,7 +245,7 @@ def _checked(images: Tensor, what: str) -> Tensor:
     return images
 
 
-def _per_channel(name: str, values: Channels) -> Tensor:
+def per_channel(name: str, values: Channels) -> Tensor:
     problem = InputError(
         f"{name} is {values!r}. Give one finite number, or one for each of 3 channels."
     )

@@ -41,6 +41,7 @@ class Method:
     defaults: ClassVar[Values] = {}
     protocols: ClassVar[dict[str, Values]] = {}
     requires: ClassVar[tuple[Need, ...]] = ()
+    in_weights: ClassVar[bool] = True  # what it learns can be saved as the model's state
     mode: Substitutes = norms.BATCH  # of its norm layers, unless a pass names another
 
     def __init__(self, network: Network, options: AnyOptions, seed: int) -> None:
@@ -53,6 +54,11 @@ class Method:
     @classmethod
     def needs(cls, options: AnyOptions) -> set[Need]:
         return set(cls.requires)
+
+    @property
+    def predictor(self) -> Network:
+        """The network whose logits are the answer."""
+        return self.network
 
     def setup(self) -> None:
         """Create whatever the method remembers. A reset builds a new method, so this is all."""

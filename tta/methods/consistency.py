@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from tta.methods.base import Learner, Need
+from tta.methods.network import Network
 from tta.methods.options import LearnerOptions, Share
 
 
@@ -66,6 +67,10 @@ class MeanTeacher(AugmentingLearner):
     """The model is the student. A moving average of its parameters predicts and teaches."""
 
     options: TeacherOptions
+
+    @property
+    def predictor(self) -> Network:
+        return self.teacher
 
     def setup(self) -> None:
         self.teacher = self.network.frozen_copy()

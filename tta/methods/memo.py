@@ -44,6 +44,7 @@ class Memo(Learner):
         "continual": {"views": 32, "optimizer": "plain_sgd", "lr": 5e-3},  # the authors', on CIFAR
     }
     requires = (Need.WHOLE_IMAGE,)
+    in_weights = False
     mode = norms.blended(16 / 17, unbiased=True)
 
     def __call__(self, images: Tensor) -> Tensor:

@@ -23,6 +23,7 @@ class T3a(Method):
     Options = T3aOptions
     options: T3aOptions
     requires = (Need.CLASSIFIER, Need.WHOLE_IMAGE)
+    in_weights = False
     mode = norms.STORED
 
     def setup(self) -> None:

@@ -2,6 +2,7 @@
 
 from tta.report.captions import caption
 from tta.report.claims import Claim, verdicts
+from tta.report.comparison import comparison_figure, comparison_table
 from tta.report.figures import Figure, colour, figure, lines, logit_clouds, panels
 from tta.report.frames import by_batch, common_part, errors, mean_errors, probed
 from tta.report.margins import Margin, amount, margin, spread
@@ -20,6 +21,8 @@ __all__ = [
     "caption",
     "colour",
     "common_part",
+    "comparison_figure",
+    "comparison_table",
     "error_table",
     "errors",
     "figure",

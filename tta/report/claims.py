@@ -43,7 +43,7 @@ def verdicts(scale: str, *claims: Claim) -> Table:
     lines = [
         {
             "Claim": claim.text,
-            "Paper": "–" if claim.published is None else _signed(claim.published),
+            "Paper": "–" if claim.published is None else signed(claim.published, 2),
             "Ours": _ours(claim.margin),
             "Verdict": f"{claim.verdict} ({scale}, {letters[stand_in(claim.margin.records)]})",
         }
@@ -54,14 +54,10 @@ def verdicts(scale: str, *claims: Claim) -> Table:
     return Table(cells, f"Verdicts at the {scale} scale, on: {notes} {RULE}", prose=True)
 
 
-def _signed(value: float) -> str:
-    return signed(value, 3 if 0 < abs(value) < 0.05 else 2)
-
-
 def _ours(margin: Margin) -> str:
     if math.isnan(margin.mean):
         return "diverged"
     count, unit = len(margin.repeats), margin.repeats.index.name
-    if count == 1:
-        return f"{_signed(margin.mean)} (one stream)"
-    return f"{_signed(margin.mean)} ± {_signed(margin.half_width)[1:]} ({count} {unit}s)"
+    decimals = 3 if abs(margin.mean) < 0.1 else 2
+    interval = f"± {margin.half_width:.{decimals}f} ({count} {unit}s)"
+    return f"{signed(margin.mean, decimals)} {interval if count > 1 else '(one stream)'}"

@@ -1,4 +1,4 @@
-"""Figures in one style, with one colour for each method. Only drawing needs matplotlib."""
+"""Figures in one style, with one colour for each method."""
 
 import base64
 import html
@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
-
-from tta.errors import InputError
 
 # Okabe and Ito's palette, then Paul Tol's muted one: both are made for colour-blind readers.
 _COLOURS = {
@@ -75,11 +73,9 @@ def colour(label: str) -> str:
 
 def panels(columns: int = 1, rows: int = 1, height: float = 3.0, **options: Any) -> Any:
     """Axes as `plt.subplots` gives them, on a figure as wide as the page."""
-    try:
-        import matplotlib.figure
-        import seaborn
-    except ImportError:
-        raise InputError("Figures need the book's tools. Run `pip install '.[book]'`.") from None
+    import matplotlib.figure
+    import seaborn
+
     seaborn.set_theme("paper", "ticks", rc={"axes.spines.top": False, "axes.spines.right": False})
     size = (7.2 if columns > 1 else 5.4, height * rows)
     return matplotlib.figure.Figure(size, layout="constrained").subplots(rows, columns, **options)
@@ -127,7 +123,13 @@ def lines(axes: Any, frame: pd.DataFrame, x: str, y: str, **style: Any) -> None:
 def logit_clouds(frame: pd.DataFrame) -> Any:
     """A 3-D panel for each `row` of a `two_logits` probe, all with the same limits."""
     groups = frame.groupby("row", sort=False)
-    axes = panels(len(groups), height=3.3, squeeze=False, subplot_kw={"projection": "3d"})[0]
+    axes = panels(
+        len(groups),
+        height=3.2 if len(groups) < 3 else 2.6,
+        squeeze=False,
+        subplot_kw={"projection": "3d"},
+    )[0]
+    axes[0].figure.get_layout_engine().set(w_pad=0.2)  # 3-D labels lie outside their panels
     limits = frame[["logit_0", "logit_1", "energy"]].agg(["min", "max"]).T.to_numpy()
     for panel, (method, images) in zip(axes, groups, strict=True):
         for (corrupted, label), part in images.groupby(["corrupted", "label"]):
@@ -135,12 +137,13 @@ def logit_clouds(frame: pd.DataFrame) -> Any:
             look = {"color": hue, "facecolors": hue if label else "none", "linewidths": 0.5}
             points = part.logit_0, part.logit_1, part.energy
             panel.scatter(*points, s=7, marker=marker, depthshade=False, **look)
-        panel.set(title=method, xlim=limits[0], ylim=limits[1], zlim=limits[2])
+        panel.set_title(method, y=0.95)
+        panel.set(xlim=limits[0], ylim=limits[1], zlim=limits[2])
         panel.set(xlabel="Logit 0", ylabel="Logit 1", zlabel=_AXES["energy"])
         panel.computed_zorder = False
         panel.view_init(elev=16, azim=-120)
-        panel.set_box_aspect(None, zoom=0.82)
+        panel.set_box_aspect(None, zoom=0.93)
         panel.tick_params(pad=-2, labelsize=7)
-        for axis in (panel.xaxis, panel.yaxis, panel.zaxis):
-            axis.labelpad = -4
+        panel.locator_params(nbins=4)
+        panel.xaxis.labelpad, panel.yaxis.labelpad, panel.zaxis.labelpad = -5, -5, -2
     return axes

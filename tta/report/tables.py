@@ -29,6 +29,9 @@ _HEADERS = {
     "elastic_transform": "Elast",
     "pixelate": "Pixel",
     "jpeg_compression": "JPEG",
+    "speckle_noise": "Speck",
+    "gaussian_blur": "GBlur",
+    "saturate": "Satur",
 }
 _QUOTED = "quoted"
 _LATEX = str.maketrans(

@@ -1,9 +1,7 @@
-"""The `tta` command. Results go to standard output, progress and errors to standard error."""
+"""The commands that fetch data, train models and rerun the book's notebooks."""
 
 import base64
 import itertools
-import signal
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,7 +13,7 @@ from tta.data.cifar import CIFAR
 from tta.data.datasets import install_clean
 from tta.data.released import RELEASED, install_released
 from tta.errors import InputError, require_known
-from tta.files import atomic_write, cache_dir, is_disk_full
+from tta.files import atomic_write, cache_dir
 from tta.models.checkpoints import load_checkpoint
 from tta.models.recipes import MODELS, Recipe
 from tta.report.speed import speed_tables
@@ -29,13 +27,7 @@ from tta.runs.slurm import Slurm
 from tta.runs.speed import PARTS, measure
 from tta.workers import keep_freed_memory
 
-app = typer.Typer(
-    help="Rerun the tables of AEA and ReTTA.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+app = typer.Typer()
 
 Scale = Annotated[str | None, Option(help="smoke, reduced (the default) or paper.")]
 Data = Annotated[
@@ -226,18 +218,3 @@ def _execute(notebook: Notebook, parameters: dict[str, Any], results: Path) -> N
                 file.write(base64.b64decode(shown["image/png"]))
             print(f"A figure is in {path}", end="\n\n")
     print(f"The executed notebook is {output}")
-
-
-def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop workers, as Ctrl-C does
-    try:
-        app()
-    except InputError as error:
-        sys.exit(f"error: {error}")
-    except OSError as error:
-        remedy = "Free some space" if is_disk_full(error) else "Mend that or choose another folder"
-        sys.exit(f"error: {error}. {remedy}; the same command then continues.")
-    except SystemExit as stop:
-        if stop.code == 130:
-            print("Stopped. Finished work is kept; the same command continues.", file=sys.stderr)
-        raise

@@ -1,0 +1,182 @@
+"""The commands for a user's own model and images."""
+
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from torch import nn
+from typer import Argument, Option
+
+import tta
+from tta import report
+from tta.errors import InputError, note, require_known
+from tta.files import atomic_write
+from tta.methods.base import Learner
+from tta.methods.registry import choose
+from tta.models.hardware import choose_device
+from tta.models.weight_files import save_weights
+from tta.own.models import import_function, load_model
+from tta.own.predict import predict as predict_folder
+from tta.own.preprocessing import Preprocessing
+from tta.report.spreadsheet import to_csv
+from tta.workers import keep_freed_memory
+
+app = typer.Typer()
+
+Model = Annotated[str, Argument(help="A timm name, such as resnet18.tv_in1k, or module:function.")]
+Weights = Annotated[Path | None, Option(help="A safetensors or PyTorch file for the model.")]
+Classes = Annotated[
+    str | None, Option(help="A file of the model's classes in order, one to a line; or 'imagenet'.")
+]
+Size = Annotated[
+    str | None, Option(help="Input pixels: 224 or 96x128. Default: the model's or 224.")
+]
+Channels = Annotated[
+    str | None,
+    Option(help="One number or three, as 0.5,0.5,0.5. Default: the model's or ImageNet's."),
+]
+Rate = Annotated[float | None, Option(help="The learning rate. Default: the standard protocol's.")]
+BatchSize = Annotated[int, Option(min=1, help="Images in each step.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+Precision = Annotated[str, Option(help="float32, bfloat16 or auto.")]
+
+
+@app.command()
+def compare(
+    model: Model,
+    folder: Annotated[Path, Argument(help="Labelled images: a subfolder for each class.")],
+    weights: Weights = None,
+    classes: Classes = None,
+    methods: Annotated[
+        str, Option(help="Names, or a loss as module:function, with commas. Source is always run.")
+    ] = "tent,aea",
+    seeds: Annotated[int, Option(min=1, help="How many orders of the images.")] = 3,
+    format: Annotated[str, Option(help="table, csv or latex.")] = "table",
+    plot: Annotated[Path | None, Option(help="Also draw accuracy by batch, to a PNG.")] = None,
+    corruption: Annotated[str | None, Option(help="Corrupt the images first: fog, …")] = None,
+    severity: Annotated[int | None, Option(help="Of the corruption, 1 to 5 (5).")] = None,
+    order: Annotated[str, Option(help="shuffled, or by_class for one after another.")] = "shuffled",
+    size: Size = None,
+    mean: Channels = None,
+    std: Channels = None,
+    lr: Rate = None,
+    batch_size: BatchSize = 64,
+    device: Device = "auto",
+    precision: Precision = "float32",
+) -> None:
+    """Score methods on your labelled images, beside the unadapted model."""
+    require_known("format", format, ("table", "csv", "latex"))
+    if severity is not None and not corruption:
+        raise InputError(f"--severity {severity} needs a --corruption, such as fog. Add one.")
+    if plot and plot.suffix.lower() != ".png":
+        raise InputError(f"The plot {str(plot)!r} would be a PNG. End its name in .png.")
+    _require_writable(plot, inputs=[weights, classes])
+    chosen = [_method(name.strip(), lr) for name in methods.split(",") if name.strip()]
+    frame = tta.compare(
+        _loaded(model, weights, device),
+        folder,
+        chosen,
+        range(seeds),
+        batch_size,
+        classes=classes,
+        corruption=corruption,
+        severity=5 if severity is None else severity,
+        order=order,
+        precision=precision,
+        **_preprocessing(size, mean, std),
+    )
+    if format == "csv":
+        sys.stdout.buffer.write(to_csv(frame.round(3)))
+    else:
+        table = report.comparison_table(frame)
+        print(table.to_latex() if format == "latex" else table)
+    if plot:
+        figure = report.comparison_figure(frame)
+        with atomic_write(plot) as file:
+            file.write(figure.png)
+        note(f"{plot}: {figure.description}")
+
+
+@app.command()
+def predict(
+    model: Model,
+    folder: Annotated[Path, Argument(help="Images, in any subfolders. No labels are needed.")],
+    weights: Weights = None,
+    classes: Classes = None,
+    method: Annotated[str, Option(help="A name, or a loss as module:function.")] = "tent",
+    save: Annotated[
+        Path | None, Option(help="Write the adapted weights, as .safetensors or .pt.")
+    ] = None,
+    size: Size = None,
+    mean: Channels = None,
+    std: Channels = None,
+    lr: Rate = None,
+    batch_size: BatchSize = 64,
+    seed: Annotated[int, Option(min=0, help="Sets the order in which images are met.")] = 0,
+    device: Device = "auto",
+    precision: Precision = "float32",
+) -> None:
+    """Adapt to your unlabelled images, and print a CSV of file, prediction and confidence."""
+    _require_writable(save, inputs=[weights, classes])
+    (name, options), network = _method(method, lr), _loaded(model, weights, device)
+    preprocessing = Preprocessing.of(network, **_preprocessing(size, mean, std))
+    result = predict_folder(
+        network,
+        folder,
+        name,
+        preprocessing,
+        classes,
+        batch_size,
+        seed,
+        export=save is not None,
+        precision=precision,
+        **options,
+    )
+    sys.stdout.buffer.write(to_csv(result.rows))
+    sys.stdout.flush()
+    note(f"\n{result.hints}")
+    if save and result.model:
+        save_weights(result.model, save)
+        note(f"\nThe adapted weights are in {save}. Load them, and call eval() as usual.")
+
+
+def _loaded(model: str, weights: Path | None, device: str) -> nn.Module:
+    keep_freed_memory()
+    where = choose_device(device)
+    return load_model(model, weights).to(where)
+
+
+def _method(name: str, lr: float | None) -> tuple[Any, dict[str, float]]:
+    method = import_function(name) if ":" in name else name.lower()
+    learns = issubclass(choose(method, "standard", {}).method, Learner)
+    return method, {"lr": lr} if learns and lr is not None else {}
+
+
+def _preprocessing(size: str | None, mean: str | None, std: str | None) -> dict[str, Any]:
+    def numbers(flag: str, text: str | None, kind: type, example: str) -> Any:
+        if text is None:
+            return None
+        try:
+            values = tuple(map(kind, re.split(r"[,x×\s]+", text.strip("[]() "))))
+        except ValueError:
+            raise InputError(f"Cannot read --{flag} {text!r}. Write it as {example}.") from None
+        return values[0] if len(values) == 1 else values
+
+    return {
+        "size": numbers("size", size, int, "224 or 96x128"),
+        "mean": numbers("mean", mean, float, "0.485,0.456,0.406"),
+        "std": numbers("std", std, float, "0.229,0.224,0.225"),
+    }
+
+
+def _require_writable(path: Path | None, inputs: list[Path | str | None]) -> None:
+    """Refuse now what would fail, or destroy an input, only after all the work."""
+    if path:
+        if path.resolve() in [Path(given).resolve() for given in filter(None, inputs)]:
+            raise InputError(f"{str(path)!r} is also an input, and would be lost. Name a new file.")
+        folder = next(parent for parent in path.absolute().parents if parent.exists())
+        if path.is_dir() or not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise InputError(f"Cannot write {str(path)!r}. Name a file in a folder of yours.")

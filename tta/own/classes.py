@@ -1,0 +1,125 @@
+"""Which of a model's outputs a folder's name stands for. Where that is unclear, it is an error."""
+
+import json
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from tta.errors import InputError, note, some_of
+
+Classes = str | Path | Sequence[str] | None
+
+_WNID = re.compile(r"n\d{8}")
+_REMEDY = "Give --classes (in Python, classes=) all of its classes in order, one to a line."
+
+
+def class_names(classes: Classes, count: int) -> list[str] | None:
+    """The `count` names in a list, in a text file, or of "imagenet"."""
+    if classes is None:
+        return None
+    if str(classes) == "imagenet" and not Path("imagenet").is_file():
+        names = [line.partition(" ")[2] for line in _imagenet()]
+    else:
+        names = _read(Path(classes)) if isinstance(classes, str | Path) else [*map(str, classes)]
+    if len(names) != count:
+        raise InputError(
+            f"The class list has {len(names)} names ({some_of(names)}), and the model has {count} "
+            "outputs. List every class in the model's order, one to a line, with no header."
+        )
+    return names
+
+
+def _read(path: Path) -> list[str]:
+    if not path.exists():
+        raise InputError(f"There is no class list {str(path)!r}. Give a text file, or 'imagenet'.")
+    content = path.read_bytes()
+    try:
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError:
+        raise InputError(f"{str(path)!r} is not Unicode text. Save it as UTF-8.") from None
+    lines = (line.strip().strip(",;").strip() for line in text.splitlines())  # empty cells
+    return [_unquoted(line) for line in lines if line]
+
+
+def _unquoted(cell: str) -> str:
+    quoted = len(cell) > 1 and cell[0] == cell[-1] == '"'
+    return cell[1:-1].replace('""', '"').strip() if quoted else cell
+
+
+def _imagenet() -> list[str]:
+    from timm.data import ImageNetInfo
+
+    info = ImageNetInfo()
+    return [f"{wnid} {info.label_name_to_description(wnid, True)}" for wnid in info.label_names()]
+
+
+def number_folders(folders: Sequence[str], count: int, names: list[str] | None) -> dict[str, int]:
+    """Each folder's index among the model's `count` outputs. The user is told how."""
+    numbers, rule = _numbered(folders, count, names)
+    examples = ", ".join(f"{name!r} is {numbers[name]}" for name in folders[:3])
+    note(f"{len(folders)} class folders, numbered {rule}: {examples}{', …' * (len(folders) > 3)}")
+    return numbers
+
+
+def _numbered(
+    folders: Sequence[str], count: int, names: list[str] | None
+) -> tuple[dict[str, int], str]:
+    imagenet = _imagenet() if count == 1000 else []
+    if names and names == [line.partition(" ")[2] for line in imagenet]:
+        names = imagenet
+    if names:
+        return _looked_up(folders, names, "the class list"), "by the class list"
+    if all(name.isascii() and name.isdigit() for name in folders):
+        if beyond := [name for name in folders if int(name) >= count]:
+            raise InputError(
+                f"The folders {some_of(beyond)} are beyond the model's outputs, 0 to {count - 1}, "
+                f"so the numbers are not its indices. {_REMEDY}"
+            )
+        return {name: int(name) for name in folders}, "by their names, counting from 0"
+    if imagenet and (len(folders) != count or _plain(folders[0]) in _index(imagenet)):
+        return _looked_up(folders, imagenet, "ImageNet"), "as ImageNet's classes"
+    if len(folders) != count:
+        raise InputError(
+            f"There are {len(folders)} class folders ({some_of(folders)}), and the model has "
+            f"{count} outputs, so their order cannot number them. {_REMEDY}"
+        )
+    in_order = sorted(folders, key=lambda name: unicodedata.normalize("NFC", name))
+    return {name: k for k, name in enumerate(in_order)}, "in sorted order, as ImageFolder does"
+
+
+def _plain(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
+
+
+def _index(names: list[str]) -> dict[str, set[int]]:
+    """A line is also known by its parts, as in "n01440764 tench, Tinca tinca"."""
+    whole: dict[str, set[int]] = defaultdict(set)
+    parts: dict[str, set[int]] = defaultdict(set)
+    for k, name in enumerate(map(_plain, names)):
+        whole[name].add(k)
+        for part in re.sub(rf"^({_WNID.pattern}) ", r"\1,", name).split(","):
+            parts[part.strip()].add(k)
+    return {**parts, **whole}
+
+
+def _looked_up(folders: Sequence[str], names: list[str], where: str) -> dict[str, int]:
+    index = _index(names)
+    found = {
+        folder: {k for k, name in enumerate(names) if name == folder}
+        or index.get(_plain(folder), set())
+        for folder in folders
+    }
+    if unknown := [folder for folder, matches in found.items() if not matches]:
+        raise InputError(
+            f"The folders {some_of(unknown)} are not classes in {where}, which has "
+            f"{some_of(names)}. Rename them, or point at the folder that holds the class folders. "
+            f"If that is not the model's list: {_REMEDY}"
+        )
+    if twice := [folder for folder, matches in found.items() if len(matches) > 1]:
+        raise InputError(
+            f"The folder {twice[0]!r} fits several classes in {where}: {sorted(found[twice[0]])}. "
+            "Give them different names, or name the folder by its wnid."
+        )
+    return {folder: min(matches) for folder, matches in found.items()}

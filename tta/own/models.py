@@ -1,0 +1,93 @@
+"""A model from its name: one of timm's, or whatever `module:function` returns."""
+
+import contextlib
+import difflib
+import importlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from tta.errors import InputError
+from tta.models.weight_files import State, load_weights, read_weights, without_wrappers
+
+_HUBS = ("hf-hub:", "hf_hub:", "local-dir:")
+
+
+def load_model(name: str, weights: Path | None = None) -> nn.Module:
+    """With `weights`, nothing is downloaded, and a timm model takes their number of classes."""
+    state = read_weights(weights) if weights else None
+    if ":" in name and not name.startswith(_HUBS):
+        model = _made_by(name)
+    else:
+        model = _from_timm(name, state)
+    if state is not None:
+        load_weights(model, state, str(weights))
+    return model.eval()
+
+
+def import_function(name: str) -> Callable[..., Any]:
+    """`package.module:function` or `path/file.py:function`, also from the current folder."""
+    where, _, attribute = name.rpartition(":")
+    folder, module = (
+        (Path(where).parent, Path(where).stem) if where.endswith(".py") else ("", where)
+    )
+    sys.path.insert(0, str(Path(folder).absolute()))
+    try:
+        with contextlib.redirect_stdout(sys.stderr):  # standard output is for the results
+            function = getattr(importlib.import_module(module), attribute)
+    except Exception as error:
+        raise InputError(
+            f"Cannot import {name!r} ({type(error).__name__}: {error}). Write it as "
+            "module:function or path/file.py:function."
+        ) from error
+    if not callable(function):
+        raise InputError(f"{name!r} is not a function. Name one, as module:function.")
+    return function
+
+
+def _made_by(name: str) -> nn.Module:
+    function = import_function(name)
+    if isinstance(function, nn.Module):
+        return function
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            model = function()
+    except Exception as error:
+        raise InputError(
+            f"Calling {name!r} failed ({type(error).__name__}: {error}). "
+            "It must take no arguments and return the model."
+        ) from error
+    if not isinstance(model, nn.Module):
+        raise InputError(f"{name!r} returned a {type(model).__name__}. Return a torch.nn.Module.")
+    return model
+
+
+def _from_timm(name: str, state: State | None) -> nn.Module:
+    import timm
+
+    if not name.startswith(_HUBS) and not timm.is_model(name):
+        nearest = difflib.get_close_matches(name.split(".")[0], timm.list_models(), n=3)
+        hint = f" Did you mean {' or '.join(nearest)}?" if nearest else ""
+        raise InputError(
+            f"timm has no model {name!r}.{hint} For your own, write module:function, and give "
+            "its file as --weights."
+        )
+    try:
+        model = timm.create_model(name, pretrained=state is None)
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"Cannot get {name!r} from timm ({type(error).__name__}: {cause}). Check the tag "
+            "and the connection, or give a file as --weights."
+        ) from error
+    if state is not None:
+        heads = model.pretrained_cfg.get("classifier") or ""  # type: ignore[union-attr,operator]
+        head = without_wrappers(state).get(
+            f"{heads if isinstance(heads, str) else heads[0]}.weight"
+        )
+        if head is not None and len(head) != model.num_classes:
+            return timm.create_model(name, num_classes=len(head))
+    return model

@@ -1,0 +1,112 @@
+"""Predictions for a folder without labels, with hints of what adapting did."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from tta.data.photos import our_pixel_limit
+from tta.errors import InputError, note, require_seed
+from tta.methods.adapter import adapt
+from tta.own.classes import Classes, class_names
+from tta.own.preprocessing import Preprocessing
+from tta.own.sources import Folder, stacked
+from tta.own.trial import (
+    Trial,
+    count_classes,
+    effective_classes,
+    has_narrowed,
+    one_class_dominates,
+    require_batch_size,
+)
+from tta.report.tables import Table
+
+_CAUTION = (
+    "These are hints, not proof. Most methods lower the entropy by design, whether or not they are "
+    "right, and a folder that really holds few classes looks collapsed. Only labels can tell: "
+    "try `tta compare` on a few hundred labelled images."
+)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    rows: pd.DataFrame  # file, prediction, confidence; sorted by file
+    hints: Table
+    model: nn.Module | None
+
+
+@our_pixel_limit()
+def predict(
+    model: nn.Module,
+    root: Path,
+    method: Any,
+    preprocessing: Preprocessing,
+    classes: Classes,
+    batch_size: int,
+    seed: int,
+    export: bool,
+    **options: Any,
+) -> Predictions:
+    """Adapt over one shuffled pass; with `export`, also return the model that this leaves."""
+    require_batch_size(batch_size)
+    settings = {name: preprocessing.config[name] for name in ("mean", "std")}
+    settings["precision"] = options.pop("precision", "float32")
+    before = Trial(adapt(model, "source", **settings))
+    after = Trial(adapt(model, method, seed=seed, **settings, **options))
+    if export:
+        after.adapter.export([])  # refuses now what cannot be saved
+    folder = Folder(root, preprocessing)
+    note(f"Preprocessing: {preprocessing}.")
+    count = count_classes(before.adapter, folder.example)
+    names = class_names(classes, count)
+    folder.check()
+    if min(len(folder), batch_size) < 16 and method != "source":
+        note("Warning: with under 16 images in a batch, most methods do worse than source.")
+
+    stream = np.random.default_rng(require_seed(seed)).permutation(len(folder))
+
+    def batches(what: str) -> Iterator[Tensor]:
+        # Of equal sizes: a last batch of two images would have useless statistics.
+        parts = np.array_split(stream, math.ceil(len(stream) / batch_size))
+        for indices in tqdm(parts, what, unit="batch", disable=None):
+            yield stacked(folder.images(indices))
+
+    for images in batches("adapting"):
+        before.step(images.clone())
+        after.step(images)
+        if before.diverged or after.diverged:
+            raise InputError(
+                f"The logits stopped being finite after {len(after.predicted)} images. "
+                "Lower --lr, or choose another --method."
+            )
+    rows = pd.DataFrame(
+        {
+            "file": pd.Series([folder.files[k].as_posix() for k in stream], dtype=object),
+            "prediction": [names[k] if names else k for k in after.predicted],
+            "confidence": np.round(after.confidence, 4),
+        }
+    )
+    adapted = after.adapter.export(batches("measuring statistics")) if export else None
+    return Predictions(rows.sort_values("file"), _hints(before, after, count), adapted)
+
+
+def _hints(before: Trial, after: Trial, classes: int) -> Table:
+    def column(trial: Trial) -> dict[str, str]:
+        predicted = np.array(trial.predicted)
+        narrowed = has_narrowed(predicted, np.array(before.predicted))
+        return {
+            "Mean entropy (nats)": f"{np.mean(trial.entropy):.3f}",
+            "Mean energy (nats)": f"{np.mean(trial.energy):.3f}",
+            "Classes in effective use": f"{effective_classes(predicted):.1f}",
+            "Collapsed": "yes" if narrowed or one_class_dominates(predicted, classes) else "no",
+        }
+
+    changed = np.mean(np.not_equal(before.predicted, after.predicted))
+    cells = pd.DataFrame({"before": column(before), "after": column(after)})
+    return Table(cells, f"Adapting changed {changed:.0%} of the predictions. {_CAUTION}")

@@ -1,0 +1,115 @@
+"""From a picture to a model's input, and a corruption applied on the way."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from tta.data.corruptions import corrupt
+from tta.data.datasets import DATASETS
+from tta.errors import InputError
+from tta.methods.adapter import Channels, per_channel
+
+Size = int | tuple[int, int] | None
+
+_DEFAULTS = {
+    "input_size": (3, 224, 224),
+    "mean": DATASETS["imagenet"].mean,
+    "std": DATASETS["imagenet"].std,
+}
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """timm's settings for evaluation: the caller's, else the model's own, else ImageNet's."""
+
+    config: dict[str, Any]
+    origins: dict[str, str]
+
+    @classmethod
+    def of(cls, model: nn.Module, size: Size, mean: Channels, std: Channels) -> "Preprocessing":
+        carried = getattr(getattr(model, "module", model), "pretrained_cfg", None) or {}
+        given = {"input_size": _input_size(size), "mean": mean, "std": std}
+        config = {"crop_pct": 1.0, "interpolation": "bilinear", "crop_mode": "center"}
+        config |= {name: carried[name] for name in config if name in carried}
+        origins = {}
+        for name, default in _DEFAULTS.items():
+            choices = {"given": given[name], "the model's": carried.get(name), "default": default}
+            origins[name] = next(origin for origin, x in choices.items() if x is not None)
+            config[name] = choices[origins[name]]
+        return cls(_for_channels(config, _channels(model)), origins)
+
+    def __call__(self, image: Image.Image) -> Tensor:
+        return self._transform(image.convert("L") if self.config["input_size"][0] == 1 else image)
+
+    def __str__(self) -> str:
+        config, origins = self.config, self.origins
+        numbers = {n: ", ".join(f"{x:.4g}" for x in config[n]) for n in ("mean", "std")}
+        return (
+            f"size {' × '.join(map(str, config['input_size'][1:]))} ({origins['input_size']}; "
+            f"{config['interpolation']} resize, centre crop of {100 * config['crop_pct']:.4g} %), "
+            f"mean {numbers['mean']} ({origins['mean']}), std {numbers['std']} ({origins['std']})"
+        )
+
+    @cached_property
+    def _transform(self) -> Callable[[Image.Image], Tensor]:
+        from timm.data import create_transform
+
+        return create_transform(**self.config)
+
+
+def _input_size(size: Size) -> tuple[int, ...] | None:
+    if size is None:
+        return None
+    sides = tuple(size) if isinstance(size, tuple | list) else (size, size)
+    if len(sides) != 2 or not all(isinstance(x, Integral) and 0 < x <= 8192 for x in sides):
+        raise InputError(f"The size is {size!r}. Give 1 to 8192 pixels, or a height and a width.")
+    return 3, *sides
+
+
+def _channels(model: nn.Module) -> int:
+    first = next((layer for layer in model.modules() if isinstance(layer, nn.Conv2d)), None)
+    return 1 if first and first.in_channels == 1 else 3
+
+
+def _for_channels(config: dict[str, Any], channels: int) -> dict[str, Any]:
+    for name in ("mean", "std"):
+        values = per_channel(name, config[name]).flatten()
+        if values.abs().max() > 5:
+            raise InputError(f"{name} is {config[name]!r}. Pixels run from 0 to 1: divide by 255.")
+        config[name] = (values.expand(3) if channels == 3 else values.mean()[None]).tolist()
+    return config | {"input_size": (channels, *config["input_size"][1:])}
+
+
+def normalisation_in(transform: Any) -> tuple[Channels, Channels]:
+    """The mean and std of a `Normalize` among a transform's steps, if there is one."""
+    for step in getattr(transform, "transforms", [transform]):
+        if type(step).__name__ == "Normalize":
+            return step.mean, step.std
+    return None, None
+
+
+def corrupted(
+    image: Tensor, corruption: str, severity: int, seed: int, mean: Tensor, std: Tensor
+) -> Tensor:
+    """A ready input, taken back to 8 bits, corrupted and normalised again."""
+    if image.ndim != 3 or len(image) not in (1, 3):
+        raise InputError(f"Cannot corrupt shape {tuple(image.shape)}. Give 3 × H × W or 1 × H × W.")
+    if len(image) == 1:
+        mean, std = mean.mean(), std.mean()
+    pixels = image.cpu() * std + mean
+    if pixels.min() < -0.01 or pixels.max() > 1.01:
+        raise InputError(
+            f"To corrupt an image its normalisation is undone, and that gives values from "
+            f"{pixels.min():.2f} to {pixels.max():.2f}, not 0 to 1. Pass the mean= and std= with "
+            "which the images were normalised."
+        )
+    array = (255 * pixels.clamp(0, 1)).round().byte().expand(3, -1, -1).permute(1, 2, 0).numpy()
+    result = torch.from_numpy(corrupt(array[None], corruption, severity, seed)[0]).permute(2, 0, 1)
+    pixels = result / 255 if len(image) == 3 else (result / 255).mean(0, keepdim=True)
+    return ((pixels - mean) / std).to(image)

@@ -1,0 +1,180 @@
+"""A folder, a Dataset or a pair of tensors, read one batch at a time so that memory stays flat."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Sized
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.utils.data import DataLoader, IterableDataset, Subset
+from tqdm import tqdm
+
+from tta.data.photos import as_rgb, list_folder, read_photo
+from tta.errors import InputError, note, some_of
+from tta.own.classes import number_folders
+
+Transform = Callable[[Any], Tensor]
+
+_DECODERS = min(4, os.cpu_count() or 1)
+
+
+class Folder:
+    """Every image under a folder, in an order that depends on the pictures and not their names."""
+
+    def __init__(self, root: Path, transform: Transform) -> None:
+        self.root, self.transform = root.expanduser(), transform
+        self.listing = list_folder(self.root)
+        self.files = self.listing.images
+        if others := [path.as_posix() for path in self.listing.others]:
+            note(f"Not read, as their names are not those of images: {some_of(others)}.")
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    @property
+    def example(self) -> Tensor:
+        try:
+            return self._image(0)
+        except InputError:
+            self.check()  # names the other broken files too
+            raise
+
+    def check(self) -> None:
+        """Decode every file once, so that all broken ones are named before the work starts."""
+
+        def digest(file: Path) -> bytes | str:
+            try:
+                return hashlib.sha1(read_photo(self.root / file).tobytes()).digest()
+            except InputError as error:
+                return str(error)
+
+        with ThreadPoolExecutor(_DECODERS) as pool:
+            chunks = (self.files[k : k + 64] for k in range(0, len(self), 64))
+            each = (result for chunk in chunks for result in pool.map(digest, chunk))
+            results = list(
+                tqdm(each, "checking", len(self), leave=False, unit="file", disable=None)
+            )
+        if broken := [f"\n  {result}" for result in results if isinstance(result, str)]:
+            raise InputError(
+                f"{len(broken)} of {len(self)} images cannot be read. Repair, convert or remove "
+                f"them:{''.join(broken)}"
+            )
+        self.files = [file for _, file in sorted(zip(results, self.files, strict=True))]
+
+    def images(self, indices: Iterable[int]) -> list[Tensor]:
+        with ThreadPoolExecutor(_DECODERS) as pool:
+            return list(pool.map(self._image, indices))
+
+    def _image(self, index: int) -> Tensor:
+        return _ready(self.transform(read_photo(self.root / self.files[index])))
+
+    def numbering(self, count: int, names: list[str] | None) -> dict[str, int]:
+        """Each top-level folder's index among the model's `count` outputs."""
+        if loose := [file.name for file in self.files if len(file.parts) == 1]:
+            raise InputError(
+                f"The images {some_of(loose)} are in no class folder. Put each in a folder named "
+                "for its class or, if you have no labels, use `tta predict`."
+            )
+        used = sorted({file.parts[0] for file in self.files})
+        # An empty folder still takes its place in the sorted order.
+        complete = names is None and len(self.listing.subfolders) == count
+        return number_folders(self.listing.subfolders if complete else used, count, names)
+
+
+class Samples:
+    """Pairs of an image and a label: a Dataset's, or those of two tensors."""
+
+    def __init__(self, data: Any, transform: Transform | None, fallback: Transform) -> None:
+        self.data, self.transform, self.fallback = data, transform, fallback
+        self.pair = isinstance(data, tuple | list) and len(data) == 2 and hasattr(data[0], "shape")
+        streamed = isinstance(data, DataLoader | IterableDataset | Tensor | np.ndarray)
+        if streamed or not (isinstance(data, Sized) and hasattr(data, "__getitem__")):
+            raise InputError(
+                f"The data is a {type(data).__name__}. Give an image folder, a Dataset with a "
+                "length (of a loader, its `.dataset`), or a pair of tensors: images and labels."
+            )
+        if self.pair and len(data[0]) != len(data[1]):
+            raise InputError(
+                f"There are {len(data[0])} images and {len(data[1])} labels. Pair them."
+            )
+        if not len(self):
+            raise InputError("The data is empty. Give at least one image.")
+
+    def __len__(self) -> int:
+        return len(self.data[0] if self.pair else self.data)
+
+    @property
+    def dataset(self) -> Any:
+        """What a `Subset` is taken from."""
+        data = self.data
+        while isinstance(data, Subset):
+            data = data.dataset
+        return data
+
+    @property
+    def example(self) -> Tensor:
+        return self.images([0])[0]
+
+    @property
+    def gives_pictures(self) -> bool:
+        return isinstance(self._sample(0)[0], Image.Image)
+
+    def images(self, indices: Iterable[int]) -> list[Tensor]:
+        return [self._image(self._sample(index)[0]) for index in indices]
+
+    def labels(self, count: int, names: list[str] | None) -> np.ndarray:
+        """Each sample's index among the model's `count` outputs."""
+        labels = np.array([_label(self._sample(k)[1]) for k in range(len(self))])
+        folders = getattr(self.dataset, "classes", None)
+        # An ImageFolder numbers the folders that it finds, which is wrong if any is absent.
+        own_numbers = isinstance(folders, list) and not getattr(self.dataset, "target_transform", 0)
+        if own_numbers and folders and (names or len(folders) != count):
+            numbers = number_folders([*map(str, folders)], count, names)
+            labels = np.array([numbers[str(name)] for name in folders])[labels]
+        if labels.min() < 0 or labels.max() >= count:
+            raise InputError(
+                f"The labels run from {labels.min()} to {labels.max()}, and the model's outputs "
+                f"from 0 to {count - 1}. Number the classes as the model does."
+            )
+        return labels
+
+    def _sample(self, index: int) -> tuple[Any, Any]:
+        if self.pair:
+            return self.data[0][index], self.data[1][index]
+        sample = self.data[int(index)]
+        if not isinstance(sample, tuple | list) or len(sample) < 2:
+            raise InputError(f"A sample is a {type(sample).__name__}. Return (image, label).")
+        return sample[0], sample[1]
+
+    def _image(self, image: Any) -> Tensor:
+        if isinstance(image, Image.Image):
+            return _ready(self.transform(image) if self.transform else self.fallback(as_rgb(image)))
+        return _ready(self.transform(image) if self.transform else image)
+
+
+def _label(label: Any) -> int:
+    value = np.asarray(label.cpu() if isinstance(label, Tensor) else label)
+    if value.size != 1 or value.dtype.kind not in "iubf" or value.item() % 1:
+        raise InputError(f"A label is {label!r}. Give each image the index of its class.")
+    return int(value.item())
+
+
+def _ready(image: Any) -> Tensor:
+    image = torch.tensor(image) if isinstance(image, np.ndarray) else image
+    if not (isinstance(image, Tensor) and image.is_floating_point()):
+        raise InputError(
+            f"An image comes out as {getattr(image, 'dtype', type(image).__name__)}. Give float "
+            "tensors that are ready for the model, or a transform= that makes them."
+        )
+    return image
+
+
+def stacked(images: list[Tensor]) -> Tensor:
+    if len(shapes := {tuple(image.shape) for image in images}) > 1:
+        raise InputError(f"The images have shapes {some_of(shapes)}. Resize them in the transform.")
+    return torch.stack(images)

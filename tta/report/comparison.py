@@ -1,0 +1,69 @@
+"""What `tta.compare` returns, as a table and as a figure."""
+
+import pandas as pd
+
+from tta.errors import InputError
+from tta.report.figures import Figure, figure, lines, panels
+from tta.report.prose import signed
+from tta.report.published import title
+from tta.report.tables import Table
+
+
+def comparison_table(frame: pd.DataFrame) -> Table:
+    """Each method's accuracy, its gain over the unadapted model, its time, and any trouble."""
+    rows = {_title(str(name)): _row(runs) for name, runs in frame.groupby("method", sort=False)}
+    seeds = frame.seed.nunique()
+    spread = f"± is the standard deviation over {seeds} seeds, which only reorder the images."
+    notes = [
+        frame.attrs.get("setting", ""),
+        "Accuracy is online, and gain is over Source on the same stream.",
+        spread if seeds > 1 else "One seed shows no spread.",
+        "Seconds are for one pass, without loading.",
+        "Collapsed: the predictions fell onto far fewer classes than the labels have."
+        * bool(frame.collapsed.any()),
+        "Diverged: the logits stopped being finite; lower the learning rate."
+        * bool(frame.diverged.any()),
+    ]
+    return Table(pd.DataFrame(rows).T, " ".join(filter(None, notes)))
+
+
+def _title(method: str) -> str:
+    name, comma, options = method.partition(",")
+    return title(name) + comma + options
+
+
+def _row(runs: pd.DataFrame) -> dict[str, str]:
+    def with_spread(text: str, values: pd.Series) -> str:
+        if runs.diverged.any():
+            return "–"
+        return f"{text} ± {values.std():.1f}" if len(runs) > 1 else text
+
+    troubles = [
+        f"{trouble} in {runs[trouble].sum()} of {len(runs)}"
+        for trouble in ("collapsed", "diverged")
+        if runs[trouble].any()
+    ]
+    return {
+        "Accuracy (%)": with_spread(f"{runs.accuracy.mean():.1f}", runs.accuracy),
+        "Gain (points)": with_spread(signed(runs.gain.mean()), runs.gain),
+        "Seconds": f"{runs.seconds.mean():.1f}",
+        "Flag": ", ".join(troubles) or "–",
+    }
+
+
+def comparison_figure(frame: pd.DataFrame) -> Figure:
+    """Accuracy by batch, as a running mean over a fifth of the stream."""
+    if not (curves := frame.attrs.get("batches")):
+        raise InputError("This frame has no figures by batch. Pass what `tta.compare` returned.")
+    parts = []
+    for (method, seed), batches in curves.items():
+        window = max(1, len(batches) // 5)
+        recent = pd.DataFrame(batches).rolling(window, min_periods=1).sum()
+        columns = {"batches": recent.index + 1, "accuracy": 100 * recent[0] / recent[1]}
+        parts.append(pd.DataFrame(columns).assign(row=_title(method), seed=seed))
+    axes = panels(height=3.4)
+    lines(axes, pd.concat(parts), "batches", "accuracy")
+    axes.xaxis.get_major_locator().set_params(integer=True)
+    over = f"the last {window} batches" if window > 1 else "each batch"
+    description = f"Online accuracy over {over}; a band is ± 1 standard deviation over seeds."
+    return figure(axes, description, frame.attrs["setting"])

@@ -1,0 +1,23 @@
+"""CSV in which a user's text stays text when a spreadsheet opens it."""
+
+import re
+
+import pandas as pd
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
+
+
+def to_csv(frame: pd.DataFrame) -> bytes:
+    """Text that would start a formula gets a leading ', or ./ in the column `file`."""
+
+    def cell(value: object, column: str) -> str:
+        if not isinstance(value, str):
+            return "" if pd.isna(value) else str(value)  # type: ignore[call-overload]
+        if _FORMULA.match(value):
+            value = ("./" if column == "file" else "'") + value
+        # The csv module would leave a semicolon or a lone CR bare, and Excel splits on both.
+        return '"' + value.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', value) else value
+
+    rows = (map(cell, row, frame.columns) for row in frame.itertuples(index=False))
+    text = "".join(",".join(row) + "\n" for row in (frame.columns, *rows))
+    return text.encode(errors="surrogateescape")  # a file's name may not be Unicode
