@@ -62,7 +62,7 @@ report.figure(
     report.logit_clouds(report.probed(clouds)),
     "Images by two logits and energy, unadapted and early in AEA's stream. Clean images are light "
     "grey and corrupted ones dark or coloured; class 0 has circles and class 1 triangles.",
-    report.caption(clouds, "cifar10_c"),
+    report.caption(clouds, "cifar10_c", "picture"),
 )
 
 # %% [markdown]
@@ -79,7 +79,9 @@ axes = report.panels(2)
 report.lines(axes[0], report.probed(curves), "batches", "gap")
 report.lines(axes[1], report.probed(curves), "batches", "accuracy")
 report.figure(
-    axes, "Energy gap and accuracy of TENT and AEA by batch.", report.caption(curves, "cifar10_c")
+    axes,
+    "Energy gap and accuracy of TENT and AEA by batch.",
+    report.caption(curves, "cifar10_c", "curve"),
 )
 
 # %% [markdown]

@@ -71,7 +71,7 @@ for (upper, lower), dataset in zip(axes.T, datasets, strict=True):
     report.lines(upper, frame, "batches", "accuracy")
     report.lines(lower, frame, "batches", lead)
     upper.set_title(dataset)
-settings = " ".join(report.caption(rows[d], name) for d, name in datasets.items())
+settings = " ".join(report.caption(rows[d], name, "curve") for d, name in datasets.items())
 report.figure(axes, "Online accuracy by batch, and each method's lead over BN.", settings)
 
 # %% [markdown]

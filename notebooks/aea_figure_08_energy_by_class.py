@@ -82,7 +82,8 @@ report.mean_table(by_class, "label", "gap", "The gap in each class, in nats, fro
 # %% [markdown]
 # ## The claims
 #
-# "Every class" stands or falls with the class that has the smallest gap. Margins are in nats.
+# "Every class" stands or falls with the class that has the smallest gap. The margin is that gap in
+# nats, averaged over corruptions; the count below it shows any exception.
 
 
 # %% tags=["hide-input"]
@@ -93,8 +94,8 @@ def smallest(method: str) -> report.Margin:
 
 report.verdicts(
     lab.scale,
-    report.Claim(7, "Every class has a gap, with stored statistics", smallest("Source")),
-    report.Claim(7, "Every class has a gap, with batch statistics", smallest("BN")),
+    report.Claim(7, "The least gap is positive, with stored statistics", smallest("Source")),
+    report.Claim(7, "The least gap is positive, with batch statistics", smallest("BN")),
 )
 
 # %% tags=["remove-input"]

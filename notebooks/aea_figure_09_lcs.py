@@ -67,7 +67,7 @@ report.figure(
     report.logit_clouds(report.probed(clouds)),
     "Images by two logits and energy: unadapted, and after 30 batches without and with LCS. Clean "
     "images are light grey; class 0 has circles and class 1 triangles.",
-    report.caption(clouds, "cifar10_c"),
+    report.caption(clouds, "cifar10_c", "picture"),
 )
 
 # %% tags=["hide-input"]
@@ -75,7 +75,9 @@ curves = {label: records[label] for label in ("TENT", "EM + SFEA", "AEA")}
 axes = report.panels()
 report.lines(axes, report.probed(curves), "batches", "silhouette")
 report.figure(
-    axes, "Separation of all ten classes, batch by batch.", report.caption(curves, "cifar10_c")
+    axes,
+    "Separation of all ten classes, batch by batch.",
+    report.caption(curves, "cifar10_c", "curve"),
 )
 
 # %% [markdown]

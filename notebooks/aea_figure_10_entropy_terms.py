@@ -70,7 +70,7 @@ report.lines(axes[1], clean, "batches", second)
 report.figure(
     axes,
     "The two terms of the entropy on corrupted images, by batch, and −E on clean images.",
-    report.caption(records, "cifar10_c"),
+    report.caption(records, "cifar10_c", "curve"),
 )
 
 # %% [markdown]

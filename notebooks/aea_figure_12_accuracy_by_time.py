@@ -74,7 +74,7 @@ axes.set_xscale("log")
 report.figure(
     axes,
     "Online accuracy over the last 30 batches, against the time spent, from the fifth batch on.",
-    report.caption(records, "cifar10_c"),
+    report.caption(records, "cifar10_c", "curve"),
 )
 
 # %% tags=["remove-input"]

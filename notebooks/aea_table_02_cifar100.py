@@ -46,7 +46,7 @@ lab = Lab.of("aea_table_02", globals())
 #
 # Few samples reach 0.99 here, so the paper lowers $C_0$ to 0.66. The library does the same from the
 # class count, and the runs are written just as for CIFAR-10. EATA\* and SAR\* again have thresholds
-# scaled to the class count, which the paper's rows do not.
+# scaled to the class count, and SAR\* a working reset, which the paper's rows do not.
 
 # %% tags=["runs"]
 cifar, baseline, costly = (lab.benchmark("cifar100_c", b) for b in (None, "baseline", "costly"))
@@ -95,7 +95,8 @@ report.spread_table(repeated, deviations, "cifar100_c")
 # %% [markdown]
 # ## The claims
 #
-# Margins are points of error.
+# Margins are points of error. The last is TENT's standard deviation minus AEA's. The paper needs
+# only a tie there, so an interval across zero does not count against it.
 
 # %% tags=["hide-input"]
 lead = paper["mean"] - paper.loc["AEA", "mean"]
@@ -106,7 +107,7 @@ report.verdicts(
     report.Claim(2, "AEA beats TTT", report.margin(part, "AEA", "TTT"), lead["TTT"]),
     report.Claim(2, "AEA beats TEA", report.margin(part, "AEA", "TEA"), lead["TEA"]),
     report.Claim(
-        21, "AEA varies less between seeds than TENT", report.spread(whole, "TENT", "AEA")
+        21, "AEA varies no more between seeds than TENT", report.spread(whole, "TENT", "AEA")
     ),
 )
 

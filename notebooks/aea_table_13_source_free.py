@@ -46,7 +46,7 @@ lab = Lab.of("aea_table_13", globals())
 # The paper gives no epochs, optimiser or norm-layer mode. Its TENT starts close to BN, which
 # suggests one pass and batch statistics, so that is what we do. Its SHOT {cite}`liang2020shot` is
 # then the online form. SHOT was made to run offline, for many epochs with clustered pseudo-labels,
-# and we add that form at three shares.
+# and we add that form, with TTAB's settings, at three shares.
 
 # %% tags=["runs"]
 cifar, one_seed = lab.benchmark("cifar10_c", "curve"), lab.benchmark("cifar10_c", "picture")
@@ -83,7 +83,7 @@ paper = report.published("aea", 13).rename(
     index=report.title, columns=lambda f: f"{100 * float(f):.0f} %"
 )
 notes = "Accuracy in % on all target images, by the share adapted on, rounded to whole batches."
-setting = report.caption(records, "cifar10_c")
+setting = report.caption(records, "cifar10_c", "curve")
 report.mean_table(frame, "share", "accuracy", notes, setting, paper, spread=False)
 
 # %% tags=["hide-input"]
@@ -95,8 +95,8 @@ report.figure(axes, "Accuracy on the whole target against the share adapted on."
 # %% [markdown]
 # ## The claims
 #
-# Margins are points of accuracy. The last is not the paper's comparison as we read it, but it is
-# what "SHOT on all of the target" would mean to SHOT's authors.
+# Margins are points of accuracy. The last is not the paper's comparison as we read it. It asks
+# whether the claim survives SHOT's offline form.
 
 
 # %% tags=["hide-input"]

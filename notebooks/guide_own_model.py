@@ -13,7 +13,7 @@
 # help, and by which method? With a few hundred labelled images, one command tells you:
 #
 # ```bash
-# tta compare resnet18.tv_in1k photos/
+# tta compare resnet18.a1_in1k photos/
 # ```
 #
 # `photos/` has a subfolder for each class. The model is a timm name, or `module:function` for your
@@ -89,7 +89,7 @@ report.comparison_table(frame)
 # Without labels, `tta predict` adapts over a folder and writes a row for each file:
 #
 # ```bash
-# tta predict resnet18.tv_in1k photos/ --method tent --save adapted.safetensors > predictions.csv
+# tta predict resnet18.a1_in1k photos/ --method tent --save adapted.safetensors > predictions.csv
 # ```
 #
 # In your own loop, wrap the model. `export` gives back a plain module for `eval()` mode.

@@ -21,9 +21,12 @@ def test_a_list_as_editors_and_spreadsheets_save_it(tmp_path, text, encoding):
     assert class_names(tmp_path / "classes.txt", 3) == NAMES
 
 
-def test_a_header_or_a_legacy_encoding_is_refused(tmp_path):
+def test_a_header_an_index_or_a_legacy_encoding_is_refused(tmp_path):
     with pytest.raises(ValueError, match=r"4 names \('class', 'cat'.* 3 outputs"):
         class_names(["class", *NAMES], 3)
+    (tmp_path / "classes.txt").write_text("a,2\nb,1\nc,0")
+    with pytest.raises(ValueError, match="column of numbers"):
+        class_names(tmp_path / "classes.txt", 3)
     (tmp_path / "classes.txt").write_bytes("\n".join(NAMES).encode("cp1252"))
     with pytest.raises(ValueError, match="Save it as UTF-8"):
         class_names(tmp_path / "classes.txt", 3)
@@ -39,6 +42,7 @@ def test_a_header_or_a_legacy_encoding_is_refused(tmp_path):
         (["n03888257"], 1000, "imagenet", [701]),
         (["Tench", unicodedata.normalize("NFD", "café_au_lait")], 3, NAMES, [2, 1]),
         (["1", "3"], 3, ["1", "2", "3"], [0, 2]),
+        (["2", "0"], 3, NAMES, [2, 0]),
         (["n02"], 2, ["n02", "N02"], [0]),
     ],
 )

@@ -64,6 +64,8 @@ def test_an_export_in_eval_mode_answers_as_the_adapter_would(toy, digits):
     exported = adapter.export([images])
     torch.testing.assert_close(exported(images), adapter.observe(images)[0], atol=0.02, rtol=0.01)
     assert torch.equal(adapter.model[1].running_mean, toy[1].running_mean)
+    with pytest.raises(ValueError, match="no batches"):
+        adapter.export(iter([]))
 
 
 def test_a_mean_teachers_export_is_the_teacher(toy, digits):

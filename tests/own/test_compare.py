@@ -1,6 +1,7 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from helpers import changed, state_of
@@ -62,10 +63,29 @@ def test_absent_classes_never_shift_the_labels(toy, write_folder, names):
     numbered, named = write_folder(keep=[3, 4, 9]), write_folder(names.__getitem__, [3, 4, 9], "b")
     dataset = datasets.ImageFolder(named, transforms.ToTensor())
     assert accuracies(toy, numbered, methods=[]) == [100]
-    for data in (named, dataset, Subset(dataset, [0, 5]), datasets.ImageFolder(named)):
+    for data in (named, dataset, Subset(dataset + dataset, [0, 35]), datasets.ImageFolder(named)):
         assert accuracies(toy, data, methods=[], classes=names) == [100]
         with pytest.raises(ValueError, match=r"3 class folders .* 10 outputs"):
             tta.compare(toy, data)
+
+
+def test_pandas_labels_are_taken_by_position(toy, digits):
+    labels = pd.Series(digits[1].numpy(), index=range(96, 0, -1))
+    assert accuracies(toy, (digits[0], labels), methods=[]) == [100]
+
+
+def test_only_an_empty_folder_keeps_a_classs_place(toy, write_folder):
+    folder = write_folder(lambda k: f"class {k}", keep=range(1, 10))
+    (folder / "class 0").mkdir()
+    assert accuracies(toy, folder, methods=[]) == [100]
+    (folder / "class 0" / "boxes.xml").touch()
+    with pytest.raises(ValueError, match="9 class folders"):
+        tta.compare(toy, folder)
+
+
+def test_splits_are_not_classes(toy, write_folder):
+    with pytest.raises(ValueError, match="look like splits"):
+        tta.compare(toy, write_folder(lambda k: f"{['train', 'val'][k % 2]}/{k}"))
 
 
 def test_a_wrong_order_of_classes_gets_a_warning(toy, write_folder, names, capsys):
@@ -161,6 +181,7 @@ def test_a_losss_name_stays_text(toy, digits):
         (lambda x, y: {"data": (9 * x, y), "corruption": "fog"}, "Pass the mean= and std="),
         (lambda x, y: {"methods": ["tnet"]}, "Did you mean 'tent'"),
         (lambda x, y: {"corruption": "fog", "severity": 6}, "severity is 6"),
+        (lambda x, y: {"classes": {"a": 0}}, "classes is a dict"),
         (lambda x, y: {"seeds": 3}, "seeds is 3"),
         (lambda x, y: {"batch_size": 0}, "batch size is 0"),
         (lambda x, y: {"order": "sorted"}, "shuffled, by_class"),

@@ -1,6 +1,8 @@
 import argparse
 import os
+import sys
 
+import numpy as np
 import pytest
 import timm
 import torch
@@ -9,7 +11,7 @@ from PIL import Image
 from safetensors.torch import save_file
 from torch import nn
 
-from tta.own.models import load_model
+from tta.own.models import import_function, load_model
 from tta.own.preprocessing import Preprocessing
 
 TOY = "helpers:trained_toy"
@@ -25,7 +27,7 @@ def prefixed(prefix):
     [
         STATE,
         prefixed("module."),
-        {"state_dict": prefixed("module._orig_mod."), "epoch": 3},
+        {"state_dict": prefixed("module._orig_mod."), "accuracy": np.float64(0.9)},
         {"model": STATE, "args": argparse.Namespace(lr=0.1)},
         {"state_dict": prefixed("model.")},
     ],
@@ -71,12 +73,20 @@ def test_half_a_file_is_refused(tmp_path):
 
 def test_a_timm_name_takes_the_weights_classes_and_keeps_its_preprocessing(tmp_path):
     tuned = timm.create_model("test_vit.r160_in1k", num_classes=7)
-    torch.save(tuned.state_dict(), tmp_path / "w.pt")
+    torch.save({f"model.{key}": x for key, x in tuned.state_dict().items()}, tmp_path / "w.pt")
     model = load_model("test_vit.r160_in1k", tmp_path / "w.pt")
     assert not changed(state_of(tuned), model)
     picture = Image.effect_noise((300, 200), 50).convert("RGB")
     theirs = timm.data.create_transform(**timm.data.resolve_model_data_config(tuned))
     assert torch.equal(Preprocessing.of(model, None, None, None)(picture), theirs(picture))
+
+
+def test_files_of_one_name_are_told_apart(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for folder in "ab":
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "mine.py").write_text(f"def f(): return {folder!r}")
+        assert import_function(f"{tmp_path / folder}/mine.py:f")() == folder
 
 
 def test_a_grey_model_gets_one_channel():

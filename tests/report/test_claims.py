@@ -105,3 +105,15 @@ def test_a_band_is_one_deviation_over_seeds_in_the_methods_colour():
     assert axes.collections[0].get_paths()[0].vertices[:, 1].min() == pytest.approx(2 - 2**0.5)
     assert axes.get_ylabel() == "Accuracy (%)"
     assert 'alt="a &quot;b&quot;"' in report.figure(axes, 'a "b"')._repr_mimebundle_()["text/html"]
+
+
+def test_a_row_without_an_x_is_a_level():
+    frame = pd.DataFrame({"row": "TENT", "seed": 0, "x": math.nan, "accuracy": [1, 5]})
+    report.lines(axes := report.panels(), frame, "x", "accuracy")
+    assert list(axes.lines[0].get_ydata()) == [3, 3]
+
+
+def test_a_part_that_the_paper_also_uses_is_no_departure():
+    rows = {"TENT": row({"gaussian_noise": [1, 2, 3]})}
+    assert "corruptions 1 (paper: 15)" in report.caption(rows, "cifar10_c")
+    assert "corruptions 1" not in report.caption(rows, "cifar10_c", "curve")

@@ -26,7 +26,7 @@ from tta.workers import keep_freed_memory
 
 app = typer.Typer()
 
-Model = Annotated[str, Argument(help="A timm name, such as resnet18.tv_in1k, or module:function.")]
+Model = Annotated[str, Argument(help="A timm name, such as resnet18.a1_in1k, or module:function.")]
 Weights = Annotated[Path | None, Option(help="A safetensors or PyTorch file for the model.")]
 Classes = Annotated[
     str | None, Option(help="A file of the model's classes in order, one to a line; or 'imagenet'.")

@@ -142,6 +142,8 @@ class Adapter:
                 seen += len(_checked(images, "batch"))
                 with torch.no_grad():
                     network(images.to(self._like()), norms.training(len(images) / seen))
+            if not seen:
+                raise InputError("export got no batches. Give a list: a generator may be used up.")
         for layer in anatomy.batch_norms(network.model):
             layer.track_running_stats = layer.running_mean is not None
         return network.model

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor, nn
@@ -19,6 +20,16 @@ State = dict[str, Tensor]
 
 _CONTAINERS = ("state_dict", "model", "model_state_dict", "net")
 _WRAPPERS = re.compile(r"^(module\.|_orig_mod\.)+")  # of DataParallel and torch.compile
+# Training scripts also store their arguments, and scores as NumPy numbers.
+_PLAIN_VALUES: list[Any] = [
+    argparse.Namespace,
+    np.dtype,
+    *(type(np.dtype(kind)) for kind in ("float32", "float64", "int64")),
+    *(
+        (np.int64(0).__reduce__()[0], f"numpy.{core}.multiarray.scalar")
+        for core in ("core", "_core")
+    ),
+]
 _RESAVE = "Where you trust it, load it and write `torch.save(model.state_dict(), …)`."
 
 
@@ -46,10 +57,9 @@ def _content(path: Path) -> Any:
     try:
         if is_safetensors:
             return safetensors.torch.load_file(path)
-        # Training scripts store their arguments, which are plain values.
         with (
             path.open("rb") as file,
-            torch.serialization.safe_globals([argparse.Namespace]),
+            torch.serialization.safe_globals(_PLAIN_VALUES),
             warnings.catch_warnings(action="ignore"),
         ):
             return torch.load(file, map_location="cpu", weights_only=True)

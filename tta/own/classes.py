@@ -4,14 +4,16 @@ import json
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
+from typing import Any
 
 from tta.errors import InputError, note, some_of
 
 Classes = str | Path | Sequence[str] | None
 
 _WNID = re.compile(r"n\d{8}")
+_NUMBERED = re.compile(r"^\d+\s*[,;\t]|[,;\t]\s*\d+$")
 _REMEDY = "Give --classes (in Python, classes=) all of its classes in order, one to a line."
 
 
@@ -22,7 +24,7 @@ def class_names(classes: Classes, count: int) -> list[str] | None:
     if str(classes) == "imagenet" and not Path("imagenet").is_file():
         names = [line.partition(" ")[2] for line in _imagenet()]
     else:
-        names = _read(Path(classes)) if isinstance(classes, str | Path) else [*map(str, classes)]
+        names = _read(Path(classes)) if isinstance(classes, str | Path) else _in_order(classes)
     if len(names) != count:
         raise InputError(
             f"The class list has {len(names)} names ({some_of(names)}), and the model has {count} "
@@ -31,8 +33,17 @@ def class_names(classes: Classes, count: int) -> list[str] | None:
     return names
 
 
+def _in_order(classes: Any) -> list[str]:
+    if isinstance(classes, Set | Mapping):
+        raise InputError(
+            f"classes is a {type(classes).__name__}. Give a list in the model's order, such as "
+            "`sorted(class_to_idx, key=class_to_idx.get)`."
+        )
+    return [*map(str, classes)]
+
+
 def _read(path: Path) -> list[str]:
-    if not path.exists():
+    if not path.exists() or path.is_dir():
         raise InputError(f"There is no class list {str(path)!r}. Give a text file, or 'imagenet'.")
     content = path.read_bytes()
     try:
@@ -40,7 +51,13 @@ def _read(path: Path) -> list[str]:
     except UnicodeDecodeError:
         raise InputError(f"{str(path)!r} is not Unicode text. Save it as UTF-8.") from None
     lines = (line.strip().strip(",;").strip() for line in text.splitlines())  # empty cells
-    return [_unquoted(line) for line in lines if line]
+    names = [_unquoted(line) for line in lines if line]
+    if names and all(_NUMBERED.search(name) for name in names):
+        raise InputError(
+            f"{str(path)!r} has a column of numbers, as in {names[0]!r}. Keep only the names, in "
+            "the model's order."
+        )
+    return names
 
 
 def _unquoted(cell: str) -> str:
@@ -69,9 +86,10 @@ def _numbered(
     imagenet = _imagenet() if count == 1000 else []
     if names and names == [line.partition(" ")[2] for line in imagenet]:
         names = imagenet
-    if names:
+    numeric = all(name.isascii() and name.isdigit() for name in folders)
+    if names and (not numeric or any(name.isdigit() for name in _index(names))):
         return _looked_up(folders, names, "the class list"), "by the class list"
-    if all(name.isascii() and name.isdigit() for name in folders):
+    if numeric:
         if beyond := [name for name in folders if int(name) >= count]:
             raise InputError(
                 f"The folders {some_of(beyond)} are beyond the model's outputs, 0 to {count - 1}, "

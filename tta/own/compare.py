@@ -26,6 +26,7 @@ from tta.own.trial import Trial, count_classes, has_narrowed, require_batch_size
 Method = str | LossFunction
 Methods = dict[str, tuple[Method, Mapping[str, Any]]]
 
+_FEW_STEPS = 15
 _ORDERS = {"shuffled": "shuffled", "by_class": "class by class"}
 
 
@@ -111,6 +112,11 @@ def compare(
     frame.insert(4, "gain", frame.accuracy - frame.seed.map(unadapted))
     shift = f" under {corruption} at severity {severity}" if corruption else ""
     setting = f"{len(labels):,} images{shift}, {_ORDERS[order]}, in batches of {batch_size}."
+    if (steps := len(cuts) + 1) < _FEW_STEPS:
+        setting += (
+            f" That is only {steps} step{'s' * (steps > 1)}, too few for most methods to move far "
+            "from BN: give more images, or a higher learning rate."
+        )
     frame.attrs = {"setting": setting, "batches": curves}
     return frame
 
@@ -144,7 +150,7 @@ def _source(
         source, own = Folder(Path(data), transform or preprocessing), transform
     else:
         source = Samples(data, transform, preprocessing)
-        own = transform or getattr(source.dataset, "transform", None)
+        own = transform or getattr(source.origin(0), "transform", None)
     if transform is None and (isinstance(source, Folder) or source.gives_pictures):
         note(f"Preprocessing: {preprocessing}.")
         return source, preprocessing.config["mean"], preprocessing.config["std"]

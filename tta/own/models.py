@@ -2,15 +2,17 @@
 
 import contextlib
 import difflib
-import importlib
+import importlib.util
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from torch import nn
 
 from tta.errors import InputError
+from tta.files import short_hash
 from tta.models.weight_files import State, load_weights, read_weights, without_wrappers
 
 _HUBS = ("hf-hub:", "hf_hub:", "local-dir:")
@@ -31,13 +33,10 @@ def load_model(name: str, weights: Path | None = None) -> nn.Module:
 def import_function(name: str) -> Callable[..., Any]:
     """`package.module:function` or `path/file.py:function`, also from the current folder."""
     where, _, attribute = name.rpartition(":")
-    folder, module = (
-        (Path(where).parent, Path(where).stem) if where.endswith(".py") else ("", where)
-    )
-    sys.path.insert(0, str(Path(folder).absolute()))
+    sys.path.insert(0, str(Path(where).parent.absolute()))  # the file's folder, or the current one
     try:
         with contextlib.redirect_stdout(sys.stderr):  # standard output is for the results
-            function = getattr(importlib.import_module(module), attribute)
+            function = getattr(_imported(where), attribute)
     except Exception as error:
         raise InputError(
             f"Cannot import {name!r} ({type(error).__name__}: {error}). Write it as "
@@ -46,6 +45,17 @@ def import_function(name: str) -> Callable[..., Any]:
     if not callable(function):
         raise InputError(f"{name!r} is not a function. Name one, as module:function.")
     return function
+
+
+def _imported(where: str) -> ModuleType:
+    if not where.endswith(".py"):
+        return importlib.import_module(where)
+    name = f"_tta_{short_hash(str(Path(where).resolve()))}"  # two files may share a name
+    spec = importlib.util.spec_from_file_location(name, where)
+    assert spec and spec.loader
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def _made_by(name: str) -> nn.Module:
@@ -85,9 +95,11 @@ def _from_timm(name: str, state: State | None) -> nn.Module:
         ) from error
     if state is not None:
         heads = model.pretrained_cfg.get("classifier") or ""  # type: ignore[union-attr,operator]
-        head = without_wrappers(state).get(
-            f"{heads if isinstance(heads, str) else heads[0]}.weight"
+        key, bare = (
+            f"{heads if isinstance(heads, str) else heads[0]}.weight",
+            without_wrappers(state),
         )
+        head = bare.get(key, bare.get(f"model.{key}"))
         if head is not None and len(head) != model.num_classes:
             return timm.create_model(name, num_classes=len(head))
     return model

@@ -1,7 +1,9 @@
 """A folder, a Dataset or a pair of tensors, read one batch at a time so that memory stays flat."""
 
+import bisect
 import hashlib
 import os
+import re
 from collections.abc import Callable, Iterable, Sized
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,7 +13,7 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
-from torch.utils.data import DataLoader, IterableDataset, Subset
+from torch.utils.data import ConcatDataset, DataLoader, IterableDataset, Subset
 from tqdm import tqdm
 
 from tta.data.photos import as_rgb, list_folder, read_photo
@@ -20,6 +22,7 @@ from tta.own.classes import number_folders
 
 Transform = Callable[[Any], Tensor]
 
+_SPLIT = re.compile(r"(train|val|valid|validation|dev|test)(ing)?", re.IGNORECASE)
 _DECODERS = min(4, os.cpu_count() or 1)
 
 
@@ -81,9 +84,16 @@ class Folder:
                 "for its class or, if you have no labels, use `tta predict`."
             )
         used = sorted({file.parts[0] for file in self.files})
-        # An empty folder still takes its place in the sorted order.
-        complete = names is None and len(self.listing.subfolders) == count
-        return number_folders(self.listing.subfolders if complete else used, count, names)
+        if names is None and len(used) > 1 and all(map(_SPLIT.fullmatch, used)):
+            raise InputError(
+                f"The folders {some_of(used)} look like splits, not classes. Point at one of them."
+            )
+        # A folder with nothing in it may be a class that keeps its place in the sorted order.
+        other_files = {file.parts[0] for file in self.listing.others}
+        places = [
+            name for name in self.listing.subfolders if name in used or name not in other_files
+        ]
+        return number_folders(places if not names and len(places) == count else used, count, names)
 
 
 class Samples:
@@ -98,6 +108,8 @@ class Samples:
                 f"The data is a {type(data).__name__}. Give an image folder, a Dataset with a "
                 "length (of a loader, its `.dataset`), or a pair of tensors: images and labels."
             )
+        if self.pair:  # by position: a pandas Series would be indexed by its own labels
+            self.data = data[0], data[1] if isinstance(data[1], Tensor) else np.asarray(data[1])
         if self.pair and len(data[0]) != len(data[1]):
             raise InputError(
                 f"There are {len(data[0])} images and {len(data[1])} labels. Pair them."
@@ -108,12 +120,15 @@ class Samples:
     def __len__(self) -> int:
         return len(self.data[0] if self.pair else self.data)
 
-    @property
-    def dataset(self) -> Any:
-        """What a `Subset` is taken from."""
-        data = self.data
-        while isinstance(data, Subset):
-            data = data.dataset
+    def origin(self, index: int) -> Any:
+        """The dataset that a sample comes from, through any `Subset` and `ConcatDataset`."""
+        data: Any = self.data
+        while isinstance(data, Subset | ConcatDataset):
+            if isinstance(data, Subset):
+                index, data = int(data.indices[index]), data.dataset
+            else:
+                part = bisect.bisect_right(data.cumulative_sizes, index)
+                index, data = index - [0, *data.cumulative_sizes][part], data.datasets[part]
         return data
 
     @property
@@ -129,13 +144,13 @@ class Samples:
 
     def labels(self, count: int, names: list[str] | None) -> np.ndarray:
         """Each sample's index among the model's `count` outputs."""
+        origins = {id(data): data for data in map(self.origin, range(len(self)))}
+        numbers = {key: _renumbering(data, count, names) for key, data in origins.items()}
         labels = np.array([_label(self._sample(k)[1]) for k in range(len(self))])
-        folders = getattr(self.dataset, "classes", None)
-        # An ImageFolder numbers the folders that it finds, which is wrong if any is absent.
-        own_numbers = isinstance(folders, list) and not getattr(self.dataset, "target_transform", 0)
-        if own_numbers and folders and (names or len(folders) != count):
-            numbers = number_folders([*map(str, folders)], count, names)
-            labels = np.array([numbers[str(name)] for name in folders])[labels]
+        for k, label in enumerate(labels):
+            labels[k] = numbers[id(self.origin(k))].get(label, label)
+        if names and not any(numbers.values()):
+            note("The data names no classes, so its labels are taken as the model's indices.")
         if labels.min() < 0 or labels.max() >= count:
             raise InputError(
                 f"The labels run from {labels.min()} to {labels.max()}, and the model's outputs "
@@ -155,6 +170,18 @@ class Samples:
         if isinstance(image, Image.Image):
             return _ready(self.transform(image) if self.transform else self.fallback(as_rgb(image)))
         return _ready(self.transform(image) if self.transform else image)
+
+
+def _renumbering(data: Any, count: int, names: list[str] | None) -> dict[int, int]:
+    """An `ImageFolder` numbers the folders that it finds, which is wrong if any is absent."""
+    own = getattr(data, "class_to_idx", None)
+    if not own or getattr(data, "target_transform", None):
+        return {}
+    by_place = sorted(own.values()) == list(range(len(own)))
+    if not names and (len(own) == count or not by_place):
+        return {}
+    numbers = number_folders([*map(str, own)], count, names)
+    return {label: numbers[str(name)] for name, label in own.items()}
 
 
 def _label(label: Any) -> int:

@@ -8,7 +8,8 @@ from tta.models.recipes import MODELS, Pretrained, Recipe
 from tta.report.frames import Rows
 from tta.runs.benchmark import Benchmark
 from tta.runs.record import Record
-from tta.runs.scales import BENCHMARKS
+from tta.runs.run import Run
+from tta.runs.scales import BENCHMARKS, BUDGETS
 
 # How a recipe's fields read in a caption. The others are named as they are.
 _RECIPE_WORDS = {
@@ -21,8 +22,11 @@ _RECIPE_WORDS = {
 }
 
 
-def caption(rows: Rows, benchmark: str | None = None) -> str:
-    """What the records measured; and how that departs from `benchmark` at the `paper` scale."""
+def caption(rows: Rows, benchmark: str | None = None, budget: str | None = None) -> str:
+    """What the records measured; and how that departs from `benchmark` at the `paper` scale.
+
+    Name the `budget` where the paper, too, uses only a part of the benchmark.
+    """
     records = [record for group in rows.values() for record in group]
     run = records[0].run
     models = _listed(_model(record) for record in records)
@@ -33,6 +37,7 @@ def caption(rows: Rows, benchmark: str | None = None) -> str:
         f"{data[0].upper()}{data[1:]} at severity {run.shift.severity}.",
         f"{models}.",
         f"{_streams(records)}, under the {_protocols(rows)}.",
+        *_offline(records),
         *_probes(records),
         *_own_options(rows),
         f"Seeds: {_seeds(rows)}; a seed sets {drawn}the method's draws, "
@@ -41,14 +46,21 @@ def caption(rows: Rows, benchmark: str | None = None) -> str:
     ]
     if run.shift.dataset == "digits":
         sentences.insert(0, "Smoke scale: a test of the code, not a reproduction.")
-    elif benchmark and (departures := _departures(records, BENCHMARKS[benchmark]["paper"])):
-        sentences.append(f"Departures from the paper: {'; '.join(departures)}.")
+    elif benchmark:
+        paper = BENCHMARKS[benchmark]["paper"].replace(**BUDGETS["paper"].get(budget or "", {}))
+        if departures := _departures(records, paper):
+            sentences.append(f"Departures from the paper: {'; '.join(departures)}.")
     return " ".join(sentences)
 
 
 def stand_in(records: Sequence[Record]) -> str:
     """In one line, what was used in place of the paper's data and model."""
-    lengths = _lengths(record.run.stream.images for record in records)
+    runs = [record.run for record in records]
+    adapted, probed = (
+        [r.stream.images for r in _online(records)],
+        [r.probe for r in runs if r.probe],
+    )
+    lengths = _lengths(adapted or [probe.images for probe in probed] or [runs[0].stream.images])
     source = records[0].run.model.source
     model = f"our {source.architecture}" if isinstance(source, Recipe) else source.architecture
     return f"{_data(records)}, {lengths} images each, with {model}"
@@ -70,11 +82,21 @@ def _lengths(images: Iterable[int]) -> str:
     return f"{most:,}" if least == most else f"{least:,} to {most:,}"
 
 
+def _online(records: Sequence[Record]) -> list[Run]:
+    """Not those that are only probed before their first batch, or that train offline."""
+    runs = (record.run for record in records if "epochs" not in record.run.method.options)
+    return [run for run in runs if not run.probe or any(run.probe.after)]
+
+
+def _offline(records: list[Record]) -> list[str]:
+    options = [r.run.method.options for r in records if "epochs" in r.run.method.options]
+    text = "Offline SHOT trains for {epochs} epochs in batches of {batch_size}."
+    return [text.format(**options[0])] if options else []
+
+
 def _streams(records: list[Record]) -> str:
-    # A run that is only probed before its first batch has no stream to speak of.
-    runs = [r.run for r in records if not r.run.probe or any(r.run.probe.after)]
-    if not runs:
-        return "No adaptation"
+    if not (runs := _online(records)):
+        return "No online steps"
     stream = runs[0].stream
     order = "shuffled pass" if stream.order == "shuffled" else "pass in stored order"
     start = (
@@ -151,6 +173,8 @@ def _departures(records: list[Record], paper: Benchmark) -> list[str]:
         "protocol": (run.method.protocol, paper.protocol),
         "precision": (_listed(r.provenance.precision for r in records), "float32"),
     }
+    if all(r.run.probe for r in records):  # such a stream stops at its last probe
+        del pairs["images per stream"]
     if paper.stands_in_for:
         pairs["model"] = run.model.source.architecture, paper.stands_in_for
     ours, theirs = run.model.source, MODELS[paper.model]

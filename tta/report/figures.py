@@ -84,7 +84,7 @@ def panels(columns: int = 1, rows: int = 1, height: float = 3.0, **options: Any)
 def figure(axes: Any, description: str, setting: str = "") -> Figure:
     """Finish what `panels` began. The panels' legends become one, above them."""
     drawn = (axes.flat[0] if hasattr(axes, "flat") else axes).figure
-    entries = {}
+    entries: dict[str, Any] = {}
     for panel in drawn.axes:
         handles, labels = panel.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
@@ -110,7 +110,7 @@ def lines(axes: Any, frame: pd.DataFrame, x: str, y: str, **style: Any) -> None:
     spare = iter(_OTHERS * frame.row.nunique())
     for label, part in frame.groupby("row", sort=False):
         hue = colour(label) if colour(label) not in _OTHERS else next(spare)
-        by_seed = part.groupby([x, "seed"])[y].mean(skipna=False).reset_index()
+        by_seed = part.groupby([x, "seed"], dropna=False)[y].mean(skipna=False).reset_index()
         if part[x].nunique(dropna=False) == 1:
             axes.axhline(by_seed[y].mean(), color=hue, linestyle=":", label=label)
         else:

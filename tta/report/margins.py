@@ -1,5 +1,6 @@
 """By how much one thing exceeds another: paired differences, with an interval."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -70,7 +71,12 @@ def _scored_on(record: Record) -> tuple[object, ...]:
 def amount(records: Sequence[Record], measure: Measure = lambda r: r.accuracy) -> Margin:
     """A measure of each record, as a margin over zero."""
     parts = [part for record in records for part in record.by_corruption()]
-    values = pd.Series({(p.run.shift.corruption, p.run.seed): measure(p) for p in parts})
+    values = pd.Series(
+        {
+            (p.run.shift.corruption, p.run.seed): math.nan if p.diverged else measure(p)
+            for p in parts
+        }
+    )
     return Margin(values.rename_axis(["corruption", "seed"]), parts)
 
 
@@ -82,7 +88,9 @@ def margin(rows: Rows, higher: str, lower: str, measure: Measure = lambda r: r.a
 def spread(rows: Rows, higher: str, lower: str) -> Margin:
     """By how much one row's standard deviation over seeds exceeds another's, by corruption."""
     first, second = (
-        Margin(errors({label: rows[label]}).groupby("corruption").error.std(), rows[label])
+        Margin(
+            errors({label: rows[label]}).groupby("corruption").error.std(skipna=False), rows[label]
+        )
         for label in (higher, lower)
     )
     return first - second

@@ -12,7 +12,7 @@ def to_csv(frame: pd.DataFrame) -> bytes:
 
     def cell(value: object, column: str) -> str:
         if not isinstance(value, str):
-            return "" if pd.isna(value) else str(value)  # type: ignore[call-overload]
+            return "" if pd.isna(value) else str(value)
         if _FORMULA.match(value):
             value = ("./" if column == "file" else "'") + value
         # The csv module would leave a semicolon or a lone CR bare, and Excel splits on both.

@@ -64,17 +64,16 @@ def _budgets(seed: int, corruptions: tuple[str, ...], costly: int) -> dict[str, 
     return {
         "baseline": one_seed,
         "sweep": one_seed | {"corruptions": corruptions},
-        "grid": one_seed | {"corruptions": corruptions[:2]},
         "costly": one_seed | {"corruptions": corruptions, "images": costly},
         "curve": _GAUSSIAN,
         "picture": one_seed | _GAUSSIAN,
     }
 
 
-BUDGETS = {
+BUDGETS: dict[str, dict[str, dict[str, Any]]] = {
     "smoke": _budgets(0, _FOUR[:2], costly=64),
     "reduced": _budgets(2022, _FOUR, costly=2560),
-    "paper": {"baseline": {}, "sweep": {}, "grid": {}, "costly": {}}
+    "paper": {"baseline": {}, "sweep": {}, "costly": {}}
     | {"curve": _GAUSSIAN, "picture": {"seeds": (2022,), **_GAUSSIAN}},
 }
 """The part of a benchmark that each kind of experiment gets."""
