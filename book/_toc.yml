@@ -1,14 +1,28 @@
 format: jb-book
 root: intro
 parts:
-  - caption: AEA
+  - caption: "AEA: does it work?"
     chapters:
       - file: generated/aea_table_01_cifar10
+  - caption: "AEA: why?"
+    chapters:
+      - file: generated/aea_figure_01_overview
+      - file: generated/aea_figure_08_energy_by_class
+      - file: generated/aea_table_06_energy_gap
+      - file: generated/aea_figure_10_entropy_terms
+      - file: generated/aea_figure_02_oracle
+      - file: generated/aea_figure_03_level_and_direction
+      - file: generated/aea_figure_04_virtual_logit
+      - file: generated/aea_figure_09_lcs
+      - file: generated/aea_table_08_feature_distance
+      - file: generated/aea_figure_07_tsne
   - caption: Guide
     chapters:
+      - file: generated/guide_own_model
+      - file: generated/guide_new_loss
+      - file: guide/your_files
       - file: guide/adapting
       - file: guide/methods
-      - file: guide/own_loss
       - file: guide/running
       - file: generated/speed
       - file: guide/records

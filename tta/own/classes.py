@@ -27,7 +27,7 @@ def class_names(classes: Classes, count: int) -> list[str] | None:
         names = _read(Path(classes)) if isinstance(classes, str | Path) else _in_order(classes)
     if len(names) != count:
         raise InputError(
-            f"The class list has {len(names)} names ({some_of(names)}), and the model has {count} "
+            f"The class list has {len(names)} names ({some_of(names) or 'none'}), and the model has {count} "
             "outputs. List every class in the model's order, one to a line, with no header."
         )
     return names
@@ -51,7 +51,7 @@ def _read(path: Path) -> list[str]:
     except UnicodeDecodeError:
         raise InputError(f"{str(path)!r} is not Unicode text. Save it as UTF-8.") from None
     lines = (line.strip().strip(",;").strip() for line in text.splitlines())  # empty cells
-    names = [_unquoted(line) for line in lines if line]
+    names = [name for name in map(_unquoted, lines) if name]
     if names and all(_NUMBERED.search(name) for name in names):
         raise InputError(
             f"{str(path)!r} has a column of numbers, as in {names[0]!r}. Keep only the names, in "
