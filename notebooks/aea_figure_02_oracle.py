@@ -68,10 +68,15 @@ report.figure(
     report.caption(records, "cifar10_c", "curve"),
 )
 
+# %% tags=["remove-input"]
+means = report.probed(records).groupby("row").accuracy.mean()
+report.Prose(f"""
+The paper finds EM + SFEA close to the oracle, and TENT well behind. Over our stream the oracle
+averages {means["Oracle"]:.1f} %, EM + SFEA {means["EM + SFEA"]:.1f} % and TENT
+{means["TENT"]:.1f} %.
+""")
+
 # %% [markdown]
-# In the paper the oracle has the smallest gap and the highest accuracy, EM + SFEA is close to it,
-# and TENT stays nearer to BN.
-#
 # ## The claims
 #
 # Each is judged on the mean over the stream.

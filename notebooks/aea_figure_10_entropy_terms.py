@@ -77,7 +77,17 @@ report.figure(
 # The solid curves are near mirror images, and must be: their sum is the entropy, which lies between
 # 0 and $\ln K$. So the figure's content is in how far they move, and whether $-E$ meets the dashed
 # line.
-#
+
+# %% tags=["remove-input"]
+ends = frame[frame.row == "EM + SFEA"].groupby("batches")[["energy", "clean_energy", "gap"]].mean()
+moved = (ends.iloc[-1] - ends.iloc[0]).map(report.signed)
+report.Prose(f"""
+Under EM + SFEA the energy of corrupted images changes by {moved.energy} nats, but that of clean
+images by {moved.clean_energy} too. Only the difference, {moved.gap}, is alignment. The rest is all
+logits growing together.
+""")
+
+# %% [markdown]
 # ## The claims
 #
 # Margins are in nats, at the end of the stream.

@@ -83,7 +83,8 @@ report.mean_table(frame, "variable", "value", notes, setting, paper, decimals=2)
 #   per image. Only their order can be compared.
 # - Its unadapted accuracy matches neither Source's on Gaussian noise nor Source's mean in its
 #   Table 1, and is close to BN's on Gaussian noise. We infer that the row uses batch statistics,
-#   and so measure the claims from BN.
+#   and so measure the claims from BN. The inference is not certain: compare that row's energies
+#   with our Source's.
 #
 # ## The claims
 

@@ -27,8 +27,8 @@ def class_names(classes: Classes, count: int) -> list[str] | None:
         names = _read(Path(classes)) if isinstance(classes, str | Path) else _in_order(classes)
     if len(names) != count:
         raise InputError(
-            f"The class list has {len(names)} names ({some_of(names) or 'none'}), and the model has {count} "
-            "outputs. List every class in the model's order, one to a line, with no header."
+            f"The class list has {len(names)} names ({some_of(names) or 'none'}), and the model "
+            f"has {count} outputs. List every class in its order, one to a line, with no header."
         )
     return names
 

@@ -41,7 +41,7 @@ _AXES = {
     "entropy": "Entropy (nats)",
     "gap": "Energy gap (nats)",
     "distance": "Distance between class means",
-    "silhouette": "Silhouette of the classes (−1 to 1)",
+    "silhouette": "Silhouette (−1 to 1)",
 }
 
 
@@ -129,17 +129,17 @@ def logit_clouds(frame: pd.DataFrame) -> Any:
         squeeze=False,
         subplot_kw={"projection": "3d"},
     )[0]
-    axes[0].figure.get_layout_engine().set(w_pad=0.2)  # 3-D labels lie outside their panels
+    axes[0].figure.get_layout_engine().set(rect=(0.05, 0, 0.95, 1))  # it misses 3-D labels
     limits = frame[["logit_0", "logit_1", "energy"]].agg(["min", "max"]).T.to_numpy()
     for panel, (method, images) in zip(axes, groups, strict=True):
         for (corrupted, label), part in images.groupby(["corrupted", "label"]):
             hue, marker = colour(method if corrupted else "clean"), "o^"[label]
             look = {"color": hue, "facecolors": hue if label else "none", "linewidths": 0.5}
             points = part.logit_0, part.logit_1, part.energy
-            panel.scatter(*points, s=7, marker=marker, depthshade=False, **look)
+            panel.scatter(*points, s=14 / len(groups), marker=marker, depthshade=False, **look)
         panel.set_title(method, y=0.95)
         panel.set(xlim=limits[0], ylim=limits[1], zlim=limits[2])
-        panel.set(xlabel="Logit 0", ylabel="Logit 1", zlabel=_AXES["energy"])
+        panel.set(xlabel="Logit 0", ylabel="Logit 1", zlabel=_AXES["energy"] * (panel is axes[0]))
         panel.computed_zorder = False
         panel.view_init(elev=16, azim=-120)
         panel.set_box_aspect(None, zoom=0.93)
