@@ -21,7 +21,8 @@ def first_record(lab, method, **options):
 
 def test_a_record_of_format_1_opens_whole():
     (path,) = (Path(__file__).parent / "format_1").glob("*.json")
-    assert read_record(path).model_dump(mode="json") == json.loads(path.read_text())
+    opened = read_record(path).model_dump(mode="json", exclude_unset=True)
+    assert opened == json.loads(path.read_text())
 
 
 def test_every_committed_record_opens_and_is_small():
