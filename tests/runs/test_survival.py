@@ -16,7 +16,7 @@ def unbroken(tmp_path_factory, smoke_checkpoint):
     results = smoke_checkpoint.parent.parent
     parameters = {"scale": "smoke", "corruptions": ["gaussian_noise", "contrast"], "device": "cpu"}
     lab = Lab(results=results, data=tmp_path_factory.mktemp("data"), jobs=1, **parameters)
-    lab.records({"all": find_notebooks(["aea_table_01"])[0].runs(parameters)})
+    lab.records({"all": find_notebooks(["aea_table_05"])[0].runs(parameters)})
     return figures(lab)
 
 
