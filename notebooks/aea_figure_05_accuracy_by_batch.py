@@ -61,8 +61,7 @@ runs = {
 # methods share. The lower panels remove it by subtracting BN on the same batches.
 
 # %% tags=["hide-input"]
-records = lab.records(runs)
-rows = {d: {label: row for (of, label), row in records.items() if of == d} for d in datasets}
+rows = report.blocks(lab.records(runs))
 axes = report.panels(2, rows=2, height=2.5, sharex=True)
 for (upper, lower), dataset in zip(axes.T, datasets, strict=True):
     frame, lead = report.by_batch(rows[dataset], window=20), "Lead over BN (points)"

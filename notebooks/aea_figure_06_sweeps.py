@@ -66,7 +66,7 @@ for symbol, (option, values) in sweeps.items():
 
 # %% tags=["hide-input"]
 records = lab.records(runs)
-frame = report.errors(records).assign(accuracy=lambda frame: 100 - frame.error)
+frame = report.errors(records)
 defaults = cifar.runs("aea")[0].method.options
 axes = report.panels(2, rows=2, height=2.4, sharey=True)
 for panel, (symbol, (option, values)) in zip(axes.flat, sweeps.items(), strict=True):

@@ -185,6 +185,8 @@ report.verdicts(
 )
 
 # %% [markdown]
+# Three seeds give only a rough deviation, so read the last verdict beside the table of deviations.
+#
 # Every row has the paper's one learning rate. AEA's added terms also lengthen the gradient, so this
 # table cannot tell a better direction from a larger step.
 

@@ -62,7 +62,7 @@ runs = {
 records = lab.records(runs)
 frame = report.errors(records)
 frame[["row", "weight"]] = frame.row.str.split(expand=True)
-frame = frame.assign(row="AEA, " + frame.row, accuracy=100 - frame.error)
+frame = frame.assign(row="AEA, " + frame.row)
 paper = report.published("aea", 7).rename({"aea": "AEA, softplus", "aea_hinge": "AEA, hinge"})
 setting = report.caption(records, "cifar10_c")
 report.mean_table(frame, "weight", "accuracy", "Mean online accuracy in %.", setting, paper)

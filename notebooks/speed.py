@@ -17,10 +17,10 @@
 # process as our adapter, turn about, so it also gains from our allocator settings.
 
 # %% tags=["remove-cell"]
-from tta.files import RESULTS
+from tta.files import COMMITTED
 from tta.report.speed import speed_tables
 
-tables = speed_tables(RESULTS / "benchmark.json")
+tables = speed_tables(COMMITTED / "benchmark.json")
 
 # %% [markdown]
 # ## One step

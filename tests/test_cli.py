@@ -9,6 +9,7 @@ import torch
 from commands import record_files, reproduce, run
 
 from tta import cli
+from tta.runs.notebooks import Notebook
 
 
 @pytest.fixture
@@ -34,6 +35,22 @@ def test_the_command_under_a_table_makes_that_table(lab):
     printed = notebook.cells[-1].outputs[0].data["text/markdown"].strip().splitlines()[-1]
     second = run(shlex.split(printed)[1:])
     assert second.stdout == first.stdout and "20/20" not in second.stderr
+
+
+def test_a_page_may_choose_runs_from_its_first_results(tta, lab, tmp_path, monkeypatch):
+    (page := tmp_path / "staged.py").write_text(
+        f"""# %% tags=["runs"]
+from tta.runs import Lab
+
+lab = Lab(scale="smoke", results={str(lab.results)!r}, compute=False, corruptions="fog", seeds=0)
+runs = {{"first": lab.benchmark("cifar10_c").runs("source")}}
+if lab.stored(runs):
+    runs["second"] = lab.benchmark("cifar10_c").runs("bn")
+"""
+    )
+    monkeypatch.setattr("tta.cli.book.find_notebooks", lambda _: [Notebook(page)])
+    assert tta("reproduce", "--results", lab.results, "--data", lab.data, "--jobs", 1)[0] == 0
+    assert {r.run.method.name for r in lab.workspace.store.readable()} == {"source", "bn"}
 
 
 def test_a_figure_is_written_as_a_png(tta, tmp_path):

@@ -13,11 +13,18 @@ from typing import BinaryIO
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-_CHECKOUT = Path(__file__).resolve().parent.parent
-PROJECT = _CHECKOUT if (_CHECKOUT / "notebooks").is_dir() else Path.cwd()
-"""The folder of notebooks/ and results/: the checkout, or where an installed copy is run."""
+_PACKAGE = Path(__file__).resolve().parent
+_SHIPPED = (_PACKAGE / "notebooks").is_dir()  # a wheel carries the notebooks and checkpoints
 
+PROJECT = Path.cwd() if _SHIPPED else _PACKAGE.parent
+"""The checkout, or where an installed copy is run."""
+
+_IN_CLONE = any(PROJECT.glob("notebooks/aea_*.py"))
+
+NOTEBOOKS = (PROJECT if _IN_CLONE else _PACKAGE) / "notebooks"
 RESULTS = PROJECT / "results"
+COMMITTED = RESULTS if _IN_CLONE else _PACKAGE / "results"
+"""Holds the checkpoints and the benchmark that come with the project."""
 
 
 def cache_dir() -> Path:

@@ -19,19 +19,39 @@ def folder(tmp_path):
 
 
 def test_the_order_is_ttabs_and_the_short_batch_is_kept():
-    batches = Stream(10_000, 64).indices(10_000, seed=2022)
+    batches = Stream(10_000, 64).indices(np.zeros(10_000, int), seed=2022)
     assert [len(batch) for batch in batches] == [64] * 156 + [16]
     assert np.array_equal(np.concatenate(batches), np.random.default_rng(2022).permutation(10_000))
 
 
 def test_a_shorter_stream_is_a_prefix():
-    short, long = (np.concatenate(Stream(n, 8).indices(100, seed=0)) for n in (20, 100))
+    short, long = (np.concatenate(Stream(n, 8).indices(np.arange(100), 0)) for n in (20, 100))
     assert np.array_equal(short, long[:20])
 
 
 def test_asking_for_too_many_gives_both_counts():
     with pytest.raises(ValueError, match="100 images, and there are 20"):
-        Stream(100, 64).indices(20, seed=0)
+        Stream(100, 64).indices(np.arange(20), seed=0)
+
+
+def test_under_label_shift_each_class_has_one_turn():
+    labels = np.arange(500) % 10
+    order, other = (np.concatenate(Stream(500, 64, "by_class").indices(labels, s)) for s in (0, 1))
+    turns = labels[order].reshape(10, 50)
+    assert sorted(order) == list(range(500)) and (turns == turns[:, :1]).all()
+    assert (labels[order] != labels[other]).any()
+
+
+def test_sars_sampler_draws_a_hundred_for_each_class_with_replacement():
+    labels = np.arange(50_000) % 1000
+    order = np.concatenate(Stream(100_000, 64, "sampled_by_class").indices(labels, 0))
+    turns = labels[order].reshape(1000, 100)
+    leading = np.median(turns, axis=1)
+    assert sorted(leading) == list(range(1000))
+    assert (turns != leading[:, None]).mean() == pytest.approx(999 / 500_999, rel=0.25)
+    assert len(set(order)) / 50_000 == pytest.approx(1 - (49 / 50) ** 100, abs=0.01)
+    with pytest.raises(ValueError, match="there are 100,000"):
+        Stream(100_001, 64, "sampled_by_class").indices(labels, 0)
 
 
 def test_a_folders_images_arrive_unchanged(folder):

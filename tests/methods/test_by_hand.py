@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn.utils import parameters_to_vector
 
 import tta
-from tta.losses import energy, entropy
+from tta.losses import energy, entropy, sfea
 from tta.methods import memo, ttt
 from tta.methods.note import BalancedReservoir
 from tta.methods.shot_offline import cluster_labels
@@ -163,3 +163,15 @@ def test_offline_shot_trains_all_but_the_classifier(protocol):
     assert {"0.weight", "1.weight", "1.running_mean"} <= moved
     assert not any(key.startswith("8.") for key in moved)
     assert entropy(adapted(images)).mean() < entropy(unmoved(images)).mean()
+
+
+def test_sfea_on_deyo_learns_from_samples_that_the_filter_drops():
+    closed = PLAIN | {"entropy_margin": 0.0, "trainable": "norm"}
+    adapters = [
+        tta.adapt(trained_toy(), "deyo", sfea_weight=2.0, **closed),
+        tta.adapt(trained_toy(), lambda logits: 2 * sfea(logits), **PLAIN),
+    ]
+    for adapter in adapters:
+        adapter(BATCHES[0])
+    torch.testing.assert_close(*(parameters_to_vector(a.model.parameters()) for a in adapters))
+    assert changed(state_of(trained_toy()), adapters[0].model)

@@ -12,6 +12,7 @@ from tta.models import training
 from tta.models.checkpoints import load_checkpoint, save_checkpoint
 from tta.models.recipes import MODELS
 from tta.models.resnet import CifarResNet
+from tta.runs.workspace import Workspace
 from tta.workers import torch_threads
 
 DIGITS = MODELS["resnet8_digits"]
@@ -70,10 +71,18 @@ def test_the_smoke_model_learns(smoke_checkpoint):
     assert load_checkpoint(smoke_checkpoint, DIGITS).clean_error < 20
 
 
-def test_the_committed_checkpoint_opens():
-    name = "resnet26_cifar10"
+@pytest.mark.parametrize("name", ["resnet8_gn_digits", "vit_digits"])
+def test_a_model_without_batch_norm_learns_and_reopens(tmp_path, name):
+    path = Workspace(tmp_path, tmp_path, "cpu").train_model(name, MODELS[name])
+    source = load_checkpoint(path, MODELS[name])
+    assert not any(isinstance(layer, torch.nn.BatchNorm2d) for layer in source.model.modules())
+    assert source.clean_error < 50  # chance is 90
+
+
+@pytest.mark.parametrize(("name", "limit"), [("resnet26_cifar10", 10)])
+def test_the_committed_checkpoints_open(name, limit):
     source = load_checkpoint(RESULTS / "checkpoints" / f"{name}.safetensors", MODELS[name])
-    assert source.clean_error <= 10
+    assert source.clean_error <= limit
 
 
 def test_preprocessing_travels_with_the_weights(smoke_checkpoint):

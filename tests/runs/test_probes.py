@@ -64,6 +64,17 @@ def test_alignment_by_hand():
     )
 
 
+def test_confidence_by_hand():
+    logits = torch.tensor([[0.0] * 10, [-50, -50, -50, 2, 2, 2, 2, 30, -50, -50]])
+    seen = probes.Seen(logits, logits, torch.tensor([3, 7]))
+    assert probes.confidence(probes.Sides(lambda _: seen)) == {
+        "energy": [-2.3, -30],
+        "entropy": [2.3, 0],
+        "correct": [0, 1],
+        "low_logit": [0, -50],
+    }
+
+
 def test_a_prefix_is_what_a_shorter_run_records(lab, noise):
     whole, short = records_of(lab, noise.runs("aea") + noise.replace(images=128).runs("aea"))
     cut = report.common_part({"whole": [whole], "short": [short]})["whole"][0]
@@ -91,7 +102,7 @@ def test_offline_shot_trains_on_its_share_and_is_scored_on_all(lab, noise):
     (record,) = records_of(lab, [run])
     source, test_set = lab.workspace.load_model(run.model), run.shift.load(lab.data)
     images = to_input(test_set.images.copy(), source.mean, source.std)
-    share = images[run.stream.indices(512, 0)[0]]
+    share = images[run.stream.indices(torch.zeros(512).long().numpy(), 0)[0]]
     model = tta.shot_offline(source.model, share, "ttab", epochs=1)
     assert record.batches["samples"] == [128]
     expected = 100 * (model(images).argmax(1).numpy() == test_set.labels).mean()

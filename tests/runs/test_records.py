@@ -22,6 +22,7 @@ def first_record(lab, method, **options):
 def test_a_record_of_format_1_opens_whole():
     (path,) = (Path(__file__).parent / "format_1").glob("*.json")
     opened = read_record(path).model_dump(mode="json", exclude_unset=True)
+    assert opened["run"]["model"]["source"].pop("width") is None  # a field that it lacks
     assert opened == json.loads(path.read_text())
 
 
@@ -85,6 +86,17 @@ def test_a_collapse_is_recorded_and_summed_up(lab, capsys):
     record = first_record(lab, lambda z: -z[:, 0], lr=10)
     assert record.collapsed and record.batches["top_share"][-1] == 1
     assert "1 of 1 runs collapsed onto one class" in capsys.readouterr().err
+
+
+def test_under_label_shift_only_wrong_agreement_is_a_collapse(lab):
+    run = lab.benchmark("cifar10_c").replace(order="by_class").runs("source")[0]
+    (record,) = lab.records({"": [run]})[""]
+
+    def one_class(correct):
+        batches = record.batches | {"top_share": [1, 1, 1], "correct": [correct] * 3}
+        return record.model_copy(update={"batches": batches})
+
+    assert one_class(correct=0).collapsed and not one_class(correct=64).collapsed
 
 
 def test_a_last_batch_of_one_is_no_collapse(lab):

@@ -9,8 +9,7 @@ import typer
 import yaml
 from typer import Argument, Option
 
-from tta.data.cifar import CIFAR
-from tta.data.datasets import install_clean
+from tta.data.datasets import INSTALLABLE, install_clean
 from tta.data.released import RELEASED, install_released
 from tta.errors import InputError, require_known
 from tta.files import atomic_write, cache_dir
@@ -47,16 +46,16 @@ def list_notebooks(scale: Scale = None, results: Results = None) -> None:
 
 @app.command("data")
 def install_data(
-    name: Annotated[str, Argument(help=f"One of: {', '.join([*CIFAR, *RELEASED])}.")],
+    name: Annotated[str, Argument(help=f"One of: {', '.join([*INSTALLABLE, *RELEASED])}.")],
     source: Annotated[Path | None, Option("--from", help="An archive or folder to import.")] = None,
     data: Data = None,
 ) -> None:
     """Download or import a dataset, and verify it."""
-    require_known("dataset", name, [*CIFAR, *RELEASED])
+    require_known("dataset", name, [*INSTALLABLE, *RELEASED])
     folder = (data or cache_dir()).expanduser().absolute()
     if source and not source.exists():
         raise InputError(f"There is nothing at {source}. Give --from an archive or a folder.")
-    (install_clean if name in CIFAR else install_released)(name, folder, source)
+    (install_released if name in RELEASED else install_clean)(name, folder, source)
     print(f"{name} is verified and in {folder / name}")
 
 
@@ -129,17 +128,18 @@ def reproduce(
         )
     launcher = Slurm(**cluster) if slurm else Local(lab.jobs)
 
-    plan = {notebook.name: notebook.runs(parameters) for notebook in notebooks}
     if dry_run:
-        _show_plan(plan, lab, launcher, fresh or lab.fresh)
-        return
-    if lab.compute:
-        compute(
-            [run for runs in plan.values() for run in runs],
-            lab.workspace,
-            launcher,
-            fresh or lab.fresh,
+        _show_plan(
+            {n.name: n.runs(parameters) for n in notebooks}, lab, launcher, fresh or lab.fresh
         )
+        return
+    done: set[Run] = set()
+    # A page may choose further runs from its first results, as when it tunes a learning rate.
+    while lab.compute and (
+        runs := [run for n in notebooks for run in n.runs(parameters) if run not in done]
+    ):
+        compute(runs, lab.workspace, launcher, fresh or lab.fresh)
+        done.update(runs)
     for notebook in notebooks:
         _execute(notebook, parameters | {"compute": False, "fresh": False}, lab.workspace.results)
 

@@ -15,9 +15,10 @@ from tta.errors import InputError
 class ImageFolder:
     files: list[str]
     labels: NDArray[np.int64]
+    crop: bool = False  # the shorter side to 256 px, then the central 224
 
     @classmethod
-    def scan(cls, root: Path, classes: int) -> "ImageFolder":
+    def scan(cls, root: Path, classes: int, crop: bool = False) -> "ImageFolder":
         """A class's number is the rank of its folder's name, so all `classes` must be there."""
         folders = sorted(path for path in root.glob("[!._]*") if path.is_dir())
         if len(folders) != classes:
@@ -31,18 +32,22 @@ class ImageFolder:
             for file in sorted(folder.glob("[!.]*"))
             if file.suffix.lower() in (".jpeg", ".jpg", ".png")
         ]
-        return cls([file for file, _ in found], np.array([label for _, label in found], np.int64))
+        labels = np.array([label for _, label in found], np.int64)
+        return cls([file for file, _ in found], labels, crop)
 
     def __len__(self) -> int:
         return len(self.files)
 
     def read(self, indices: NDArray[np.integer]) -> Pixels:
-        return np.stack([_decode(self.files[index]) for index in indices])
+        return np.stack([_decode(self.files[index], self.crop) for index in indices])
 
 
-def _decode(path: str) -> Pixels:
+def _decode(path: str, crop: bool) -> Pixels:
+    from torchvision.transforms.functional import center_crop, resize
+
     try:
         with Image.open(path) as image:
-            return np.asarray(image.convert("RGB"))
+            rgb = image.convert("RGB")
     except OSError as error:
         raise InputError(f"{path} is not a readable image ({error}). Copy it again.") from error
+    return np.asarray(center_crop(resize(rgb, 256), 224) if crop else rgb)

@@ -6,8 +6,9 @@ from typing import Literal
 
 import numpy as np
 
+from tta.data import imagenet
 from tta.data.corruptions import REVISION, corrupt
-from tta.data.datasets import DATASETS, load_split
+from tta.data.datasets import load_split
 from tta.data.folders import ImageFolder
 from tta.data.images import LabelledImages
 from tta.data.released import load_released
@@ -36,8 +37,7 @@ class Shift:
 
     def load(self, data: Path) -> TestSet:
         if self.dataset == "imagenet":
-            folder = data / "imagenet_c" / self.corruption / str(self.severity)
-            return ImageFolder.scan(folder, DATASETS[self.dataset].classes)
+            return imagenet.corrupted_set(data, self.corruption, self.severity)
         if self.origin == "released":
             return load_released(self.dataset, self.corruption, self.severity, data)
         return self._regenerated(data)

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from tta.errors import InputError
-from tta.losses import entropy, mean_over
+from tta.losses import entropy, mean_over, sfea
 from tta.methods.base import FilteringLearner, Need, Selection
 from tta.methods.options import (
     Count,
@@ -44,6 +44,7 @@ class DeyoOptions(LearnerOptions):
     entropy_margin: Weight  # in nats
     plpd_threshold: float = 0.2  # τ
     patch_grid: Count = 4
+    sfea_weight: Weight | None = None  # not DeYO's: adds AEA's term, over the whole batch
 
 
 class Deyo(FilteringLearner):
@@ -79,4 +80,7 @@ class Deyo(FilteringLearner):
                 plpd[sure] = (confidence - remaining)[:, 0]
             weights = (0.4 * math.log(self.network.classes) - entropies).exp() + plpd.exp()
         kept = sure & (plpd > self.options.plpd_threshold)
-        return Selection(kept, weights, mean_over(weights * entropies, kept))
+        loss = mean_over(weights * entropies, kept)
+        if self.options.sfea_weight:
+            loss = loss + self.options.sfea_weight * sfea(logits)
+        return Selection(kept, weights, loss)

@@ -79,4 +79,6 @@ def load_pretrained(published: Pretrained) -> SourceModel:
 
     model = timm.create_model(published.timm_name, pretrained=True).eval()
     config = timm.data.resolve_model_data_config(model)
+    if published.statistics_of:
+        config = asdict(DATASETS[published.statistics_of])
     return SourceModel(model, config["mean"], config["std"], weight_hash(model))

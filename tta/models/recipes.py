@@ -1,36 +1,43 @@
 """The source models by name: what each is, and how it is trained."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
 class Recipe:
     """Everything that determines a source model. It is stored with the weights and in each record.
 
-    The optimiser is SGD with momentum 0.9. The weights kept are those after the last step.
+    LayerNorm means a ViT, trained by AdamW; the other norms a ResNet, trained by SGD with momentum
+    0.9. The weights kept are those after the last step.
     """
 
     dataset: str
-    blocks: int  # per stage
+    blocks: int  # per stage of a ResNet, or in all of a ViT
     epochs: int
     lr: float
     schedule: Literal["one_cycle", "steps"]
-    rotations: float  # rotated copies per training image, for the rotation head
+    rotations: float  # rotated copies per training image, for the rotation head; 0 for no head
     rotation_weight: float = 1.0
     restart_epoch: int | None = None  # a second cycle starts here, without momentum
     restart_lr: float | None = None
-    norm: Literal["batch", "group"] = "batch"
+    norm: Literal["batch", "group", "layer"] = "batch"
+    width: int | None = None  # of a ViT
     batch_size: int = 128
     shards: int = 1  # parts of a batch, each with its own BatchNorm statistics and CPU core
     weight_decay: float = 5e-4
     crop_and_flip: bool = True
     seed: int = 2022
     revision: int = 1  # raise it when the same recipe would train another model
-    transformer: ClassVar[bool] = False
+
+    @property
+    def transformer(self) -> bool:
+        return self.norm == "layer"
 
     @property
     def architecture(self) -> str:
+        if self.transformer:
+            return f"ViT ({self.blocks} blocks of width {self.width})"
         return f"ResNet-{6 * self.blocks + 2}" + (" (GroupNorm)" if self.norm == "group" else "")
 
     def lr_at(self, epoch: float) -> float:
@@ -52,6 +59,7 @@ class Pretrained:
     architecture: str
     transformer: bool = False
     norm: Literal["batch", "group", "layer"] = "batch"
+    statistics_of: str | None = None  # a dataset to normalise by, where a paper ignored their own
     revision: int = 1
 
 
@@ -61,22 +69,34 @@ _FULL = Recipe("cifar10", blocks=4, epochs=150, lr=0.1, schedule="steps", rotati
 _SHORT = replace(
     _FULL, epochs=18, lr=0.15, schedule="one_cycle", rotations=0.125, rotation_weight=0.25, shards=2
 )
+_GROUP_NORM = replace(_SHORT, dataset="cifar100", epochs=20, lr=0.1, rotations=0, norm="group")
+_VIT = replace(_GROUP_NORM, blocks=6, epochs=24, lr=2e-3, norm="layer", width=96, weight_decay=0.05)
+_DIGITS: dict[str, Any] = {
+    "dataset": "digits",
+    "blocks": 1,
+    "epochs": 5,
+    "batch_size": 64,
+    "shards": 1,
+    "crop_and_flip": False,
+}
 
 MODELS: dict[str, Recipe | Pretrained] = {
-    "resnet8_digits": replace(
-        _SHORT,
-        dataset="digits",
-        blocks=1,
-        epochs=5,
-        lr=0.1,
-        batch_size=64,
-        shards=1,
-        crop_and_flip=False,
-    ),
+    "resnet8_digits": replace(_SHORT, **_DIGITS, lr=0.1),
+    "resnet8_gn_digits": replace(_GROUP_NORM, **_DIGITS),
+    "vit_digits": replace(_VIT, **_DIGITS, width=32, lr=0.01),
     # One cycle leaves it underfitted, just over our limit of 10 % clean error.
     "resnet26_cifar10": replace(_SHORT, epochs=28, restart_epoch=18, restart_lr=0.05),
     "resnet26_cifar10_full": _FULL,
     "resnet26_cifar100": replace(_SHORT, dataset="cifar100", epochs=26),
     "resnet26_cifar100_full": replace(_FULL, dataset="cifar100"),
+    "resnet26_gn_cifar100": _GROUP_NORM,
+    "vit_cifar100": _VIT,
     "resnet50_imagenet": Pretrained("resnet50.tv_in1k", "ResNet-50"),
+    "resnet50_gn_imagenet": Pretrained(
+        "resnet50_gn.a1h_in1k", "ResNet-50 (GroupNorm)", norm="group"
+    ),
+    # SAR's and DeYO's code feeds it ImageNet's statistics, though it was trained with 0.5 and 0.5.
+    "vit_base_imagenet_as_sar": Pretrained(
+        "vit_base_patch16_224.augreg_in21k_ft_in1k", "ViT-B/16", True, "layer", "imagenet"
+    ),
 }

@@ -6,12 +6,14 @@ import pickle
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
+from torch.optim import SGD, AdamW, Optimizer
 from tqdm import tqdm
 
 from tta.data.datasets import DATASETS
@@ -25,23 +27,26 @@ from tta.models.recipes import Recipe
 from tta.models.resnet import CifarResNet
 from tta.models.shards import sharded_backward
 from tta.models.substitution import substituting
+from tta.models.vit import small_vit
 from tta.models.winograd import fast_convolutions
 
 
-def untrained_model(recipe: Recipe) -> CifarResNet:
+def untrained_model(recipe: Recipe) -> nn.Module:
+    dataset = DATASETS[recipe.dataset]
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(recipe.seed)
-        return CifarResNet(DATASETS[recipe.dataset].classes, recipe.blocks, recipe.norm)
+        if recipe.width:
+            return small_vit(dataset.classes, dataset.side, recipe.blocks, recipe.width)
+        return CifarResNet(dataset.classes, recipe.blocks, recipe.norm, bool(recipe.rotations))
 
 
 def train(
     recipe: Recipe, examples: LabelledImages, state_file: Path, device: torch.device, precision: str
-) -> CifarResNet:
+) -> nn.Module:
     """Train by `recipe`, continuing from `state_file` and saving to it after every epoch."""
     model = untrained_model(recipe).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimizer = torch.optim.SGD(
-        model.parameters(), recipe.lr, momentum=0.9, weight_decay=recipe.weight_decay
-    )
+    optimise = AdamW if recipe.transformer else functools.partial(SGD, momentum=0.9)
+    optimizer = optimise(model.parameters(), recipe.lr, weight_decay=recipe.weight_decay)
     done = _resume(state_file, recipe, model, optimizer) if state_file.exists() else 0
     per_epoch = math.ceil(len(examples) / recipe.batch_size)
     steps = recipe.epochs * per_epoch
@@ -80,7 +85,7 @@ def _loss(
     recipe: Recipe,
     device: torch.device,
     precision: str,
-    model: CifarResNet,
+    model: Any,
     images: Pixels,
     labels: NDArray,
 ) -> Tensor:
@@ -90,20 +95,22 @@ def _loss(
     copies = torch.arange(max(4, round(recipe.rotations * len(x))), device=device)
     chosen = copies % len(x)
     turns = (chosen + copies // len(x)) % 4
-    mode = {**fast_convolutions(device, precision), **norms.training()}
+    mode = {**fast_convolutions(device, precision), **norms.FOR_CHANNELS_LAST, **norms.training()}
     with autocast(device, precision), substituting(mode):
         class_loss = F.cross_entropy(model(x), torch.tensor(labels, device=device))
+        if not recipe.rotations:
+            return class_loss
         rotation_loss = F.cross_entropy(model.rotation_logits(rotate(x[chosen], turns)), turns)
     return class_loss + recipe.rotation_weight * rotation_loss
 
 
-def _resume(path: Path, recipe: Recipe, model: CifarResNet, optimizer: torch.optim.SGD) -> int:
+def _resume(path: Path, recipe: Recipe, model: nn.Module, optimizer: Optimizer) -> int:
     remedy = "Delete it to train from the start."
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
     except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
         raise InputError(f"The training state {path} is damaged. {remedy}") from error
-    if state["recipe"] != asdict(recipe):
+    if Recipe(**state["recipe"]) != recipe:
         raise InputError(f"The training state {path} follows another recipe. {remedy}")
     model.load_state_dict(state["model"])
     optimizer.load_state_dict(state["optimizer"])
@@ -111,9 +118,9 @@ def _resume(path: Path, recipe: Recipe, model: CifarResNet, optimizer: torch.opt
 
 
 @torch.no_grad()
-def clean_error(model: CifarResNet, recipe: Recipe, examples: LabelledImages) -> float:
+def clean_error(model: nn.Module, recipe: Recipe, examples: LabelledImages) -> float:
     """Percent of `examples` that the model gets wrong, in float32."""
-    dataset, device = DATASETS[recipe.dataset], model.classifier.weight.device
+    dataset, device = DATASETS[recipe.dataset], next(model.parameters()).device
     batches = torch.from_numpy(examples.images).split(100)
     logits = torch.cat([model(to_input(b, dataset.mean, dataset.std, device)) for b in batches])
     return 100 * float((logits.argmax(1).cpu().numpy() != examples.labels).mean())

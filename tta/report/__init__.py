@@ -1,14 +1,14 @@
 """Records to tables, figures and verdicts, beside the published values."""
 
-from tta.report.captions import caption
+from tta.report.captions import caption, stand_in
 from tta.report.claims import Claim, verdicts
 from tta.report.comparison import comparison_figure, comparison_table
-from tta.report.figures import Figure, colour, figure, lines, logit_clouds, panels
-from tta.report.frames import by_batch, common_part, errors, mean_errors, probed
+from tta.report.figures import Figure, colour, energy_entropy, figure, lines, logit_clouds, panels
+from tta.report.frames import blocks, by_batch, common_part, errors, mean_errors, probed
 from tta.report.margins import Margin, amount, margin, spread
 from tta.report.prose import Prose, remake, signed, standing
 from tta.report.published import published, title
-from tta.report.tables import Table, error_table, mean_table, spread_table
+from tta.report.tables import Table, accuracy_table, error_table, mean_table, spread_table
 
 __all__ = [
     "Claim",
@@ -16,13 +16,16 @@ __all__ = [
     "Margin",
     "Prose",
     "Table",
+    "accuracy_table",
     "amount",
+    "blocks",
     "by_batch",
     "caption",
     "colour",
     "common_part",
     "comparison_figure",
     "comparison_table",
+    "energy_entropy",
     "error_table",
     "errors",
     "figure",
@@ -38,6 +41,7 @@ __all__ = [
     "signed",
     "spread",
     "spread_table",
+    "stand_in",
     "standing",
     "title",
     "verdicts",

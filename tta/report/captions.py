@@ -20,6 +20,12 @@ _RECIPE_WORDS = {
     "rotations": "rotated copies per image",
     "shards": "BatchNorm groups per batch",
 }
+_ORDER_WORDS = {
+    "shuffled": "shuffled pass",
+    "stored": "pass in stored order",
+    "by_class": "pass, a class at a time,",
+    "sampled_by_class": "draw with replacement, a class at a time,",
+}
 
 
 def caption(rows: Rows, benchmark: str | None = None, budget: str | None = None) -> str:
@@ -32,11 +38,13 @@ def caption(rows: Rows, benchmark: str | None = None, budget: str | None = None)
     models = _listed(_model(record) for record in records)
     hardware = _listed(f"{r.provenance.precision} on {r.provenance.device}" for r in records)
     data = _data(records)
-    drawn = "the order and " * (run.stream.order == "shuffled")
+    drawn = "the order and " * (run.stream.order != "stored")
     sentences = [
         f"{data[0].upper()}{data[1:]} at severity {run.shift.severity}.",
         f"{models}.",
         f"{_streams(records)}, under the {_protocols(rows)}.",
+        *["The model may have been trained on these images."]
+        * (run.shift.dataset == "imagenet_sample"),
         *_offline(records),
         *_probes(records),
         *_own_options(rows),
@@ -63,7 +71,8 @@ def stand_in(records: Sequence[Record]) -> str:
     lengths = _lengths(adapted or [probe.images for probe in probed] or [runs[0].stream.images])
     source = records[0].run.model.source
     model = f"our {source.architecture}" if isinstance(source, Recipe) else source.architecture
-    return f"{_data(records)}, {lengths} images each, with {model}"
+    order = " under label shift" * runs[0].stream.label_shift
+    return f"{_data(records)}, {lengths} images each{order}, with {model}"
 
 
 def _data(records: Sequence[Record]) -> str:
@@ -98,7 +107,7 @@ def _streams(records: list[Record]) -> str:
     if not (runs := _online(records)):
         return "No online steps"
     stream = runs[0].stream
-    order = "shuffled pass" if stream.order == "shuffled" else "pass in stored order"
+    order = _ORDER_WORDS[stream.order]
     start = (
         "one corruption after another with no reset" if runs[0].sequence else "from a fresh model"
     )
@@ -153,9 +162,12 @@ def _seeds(rows: Rows) -> str:
 def _model(record: Record) -> str:
     source = record.run.model.source
     if isinstance(source, Pretrained):
-        return f"{source.architecture} ({source.timm_name})"
+        odd = source.statistics_of
+        fed = f", fed {DATASETS[odd].title}'s mean and deviation, not its own" if odd else ""
+        return f"{source.architecture} ({source.timm_name}{fed})"
+    head = " with a rotation head" * bool(source.rotations)
     return (
-        f"{source.architecture} with a rotation head, trained here for {source.epochs} epochs "
+        f"{source.architecture}{head}, trained here for {source.epochs} epochs "
         f"({record.provenance.clean_error:.2f} % clean error)"
     )
 
@@ -169,6 +181,7 @@ def _departures(records: list[Record], paper: Benchmark) -> list[str]:
         "severity": (run.shift.severity, paper.severity),
         "images per stream": (max(r.run.stream.images for r in records), paper.images),
         "batch size": (run.stream.batch_size, paper.batch_size),
+        "order": (run.stream.order, paper.order),
         "seeds": (len({r.run.seed for r in records}), len(paper.seeds)),
         "protocol": (run.method.protocol, paper.protocol),
         "precision": (_listed(r.provenance.precision for r in records), "float32"),

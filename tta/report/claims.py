@@ -1,7 +1,7 @@
 """The papers' claims, each judged from the records by one rule."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 
@@ -10,6 +10,7 @@ from tta.report.margins import Margin
 from tta.report.prose import signed
 from tta.report.tables import Table
 
+FINDINGS = "energy-tta/findings"  # a key in the metadata of a cell's output
 RULE = (
     "A margin is the mean of paired differences, positive where the claim is right, ± its 95 % t "
     "interval. There is one difference for each seed or, with one seed, for each corruption. "
@@ -29,35 +30,48 @@ class Claim:
 
     @property
     def verdict(self) -> str:
-        mean, half_width = self.margin.mean, self.margin.half_width
-        if mean - half_width > 0:
+        if self.margin.sign > 0:
+            mean = self.margin.mean
             smaller = self.published is not None and round(mean, 2) < round(self.published, 2)
             return "held with a smaller margin" if smaller else "held"
-        return "reversed" if mean + half_width < 0 else "not resolved by these runs"
+        return "reversed" if self.margin.sign < 0 else "not resolved by these runs"
+
+
+@dataclass(frozen=True, repr=False)
+class _Verdicts(Table):
+    """An executed notebook also keeps these as data, from which the book makes its claims page."""
+
+    findings: list[dict[str, Any]] = field(default_factory=list)
+
+    def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        return {}, {FINDINGS: self.findings}
 
 
 def verdicts(scale: str, *claims: Claim) -> Table:
     """Each claim with the paper's margin and ours, its verdict, and the evidence for that."""
-    settings = dict.fromkeys(stand_in(claim.margin.records) for claim in claims)
-    letters = {text: chr(ord("a") + k) for k, text in enumerate(settings)}
-    lines = [
+    findings: list[dict[str, Any]] = [
         {
-            "Claim": claim.text,
-            "Paper": "–" if claim.published is None else signed(claim.published, 2),
-            "Ours": _ours(claim.margin),
-            "Verdict": f"{claim.verdict} ({scale}, {letters[stand_in(claim.margin.records)]})",
+            "number": claim.number,
+            "text": claim.text,
+            "paper": "–" if claim.published is None else signed(claim.published, 2),
+            "ours": str(claim.margin),
+            "verdict": claim.verdict,
+            "scale": scale,
+            "stand_in": stand_in(claim.margin.records),
         }
         for claim in claims
     ]
+    settings = dict.fromkeys(found["stand_in"] for found in findings)
+    letters = {text: chr(ord("a") + k) for k, text in enumerate(settings)}
+    lines = [
+        {
+            "Claim": found["text"],
+            "Paper": found["paper"],
+            "Ours": found["ours"],
+            "Verdict": f"{found['verdict']} ({scale}, {letters[found['stand_in']]})",
+        }
+        for found in findings
+    ]
     notes = " ".join(f"({letter}) {text}." for text, letter in letters.items())
     cells = pd.DataFrame(lines, index=[str(claim.number) for claim in claims])
-    return Table(cells, f"Verdicts at the {scale} scale, on: {notes} {RULE}", prose=True)
-
-
-def _ours(margin: Margin) -> str:
-    if math.isnan(margin.mean):
-        return "diverged"
-    count, unit = len(margin.repeats), margin.repeats.index.name
-    decimals = 3 if abs(margin.mean) < 0.1 else 2
-    interval = f"± {margin.half_width:.{decimals}f} ({count} {unit}s)"
-    return f"{signed(margin.mean, decimals)} {interval if count > 1 else '(one stream)'}"
+    return _Verdicts(cells, f"Verdicts at the {scale} scale, on: {notes} {RULE}", True, findings)

@@ -120,6 +120,14 @@ def lines(axes: Any, frame: pd.DataFrame, x: str, y: str, **style: Any) -> None:
     axes.set(xlabel=_AXES.get(x, x), ylabel=_AXES.get(y, y))
 
 
+def energy_entropy(axes: Any, images: pd.DataFrame) -> None:
+    """The images of one `row` of a `confidence` probe. Wrong answers are grey crosses."""
+    wrong, right = (images[images.correct == k] for k in (0, 1))
+    axes.scatter(wrong.energy, wrong.entropy, 7, colour("clean"), marker="x", linewidths=0.6)
+    axes.scatter(right.energy, right.entropy, 4, colour(images.row.iloc[0]), linewidths=0)
+    axes.set(xlabel=_AXES["energy"], ylabel=_AXES["entropy"])
+
+
 def logit_clouds(frame: pd.DataFrame) -> Any:
     """A 3-D panel for each `row` of a `two_logits` probe, all with the same limits."""
     groups = frame.groupby("row", sort=False)

@@ -1,19 +1,27 @@
 """Records as data frames, once they are shown to be comparable."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
+import numpy as np
 import pandas as pd
 
 from tta.errors import InputError
 from tta.runs.record import Record
 
+Block = TypeVar("Block")
 Rows = Mapping[str, Sequence[Record]]
 """The records of each row of a table, by the row's label."""
 
 
 def errors(rows: Rows) -> pd.DataFrame:
-    """One line for each record: row, corruption, seed, error (%), seconds, collapsed, diverged."""
+    """One line for each record: row, corruption, seed, and its figures.
+
+    They are error and accuracy (%), seconds, collapsed, diverged, and `kept`: the percentage of
+    samples that passed the method's filter, or NaN if it has none.
+    """
     require_comparable(rows)
     return pd.DataFrame(
         {
@@ -21,6 +29,8 @@ def errors(rows: Rows) -> pd.DataFrame:
             "corruption": record.run.shift.corruption,
             "seed": record.run.seed,
             "error": record.error,
+            "accuracy": record.accuracy,
+            "kept": _percent_kept(record),
             "seconds": record.seconds,
             "collapsed": record.collapsed,
             "diverged": record.diverged,
@@ -29,6 +39,12 @@ def errors(rows: Rows) -> pd.DataFrame:
         for whole in records
         for record in whole.by_corruption()
     )
+
+
+def _percent_kept(record: Record) -> float:
+    if "kept" not in record.batches:
+        return math.nan
+    return 100 * float(np.average(record.column("kept"), weights=record.column("samples")))
 
 
 def by_batch(rows: Rows, window: int = 1) -> pd.DataFrame:
@@ -69,6 +85,16 @@ def _stacked(rows: Rows, frame: Callable[[Record], pd.DataFrame]) -> pd.DataFram
         for record in group
     ]
     return pd.concat(parts, ignore_index=True)
+
+
+def blocks(
+    records: Mapping[tuple[Block, str], list[Record]],
+) -> dict[Block, dict[str, list[Record]]]:
+    """Records labelled (block, row), as the rows of each block."""
+    found: dict[Block, dict[str, list[Record]]] = defaultdict(dict)
+    for (block, label), row in records.items():
+        found[block][label] = row
+    return dict(found)
 
 
 def common_part(rows: Rows) -> dict[str, list[Record]]:

@@ -9,6 +9,7 @@ from scipy import stats
 
 from tta.errors import InputError
 from tta.report.frames import Rows, errors, require_same_weights
+from tta.report.prose import signed
 from tta.runs.record import Record
 
 Measure = Callable[[Record], float]
@@ -49,6 +50,19 @@ class Margin:
         """Of the 95 % t interval; NaN with a single repeat, or if a run diverged."""
         repeats = self.repeats
         return float(stats.t.ppf(0.975, len(repeats) - 1) * repeats.sem(skipna=False))
+
+    @property
+    def sign(self) -> int:
+        """1 if the interval lies above zero, −1 if below, and else 0."""
+        return (self.mean - self.half_width > 0) - (self.mean + self.half_width < 0)
+
+    def __str__(self) -> str:
+        if math.isnan(self.mean):
+            return "diverged"
+        count, unit = len(self.repeats), self.repeats.index.name
+        decimals = 3 if abs(self.mean) < 0.1 else 2
+        interval = f"± {self.half_width:.{decimals}f} ({count} {unit}s)"
+        return f"{signed(self.mean, decimals)} {interval if count > 1 else '(one stream)'}"
 
     def _paired(self, other: "Margin", operation: Callable[..., pd.Series]) -> "Margin":
         records = [*self.records, *other.records]

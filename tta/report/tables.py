@@ -6,6 +6,7 @@ import textwrap
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 from pandas.io.formats.style import Styler
@@ -87,18 +88,33 @@ def error_table(
     rows: Rows, quoted: pd.DataFrame | None = None, benchmark: str | None = None
 ) -> Table:
     """Error by corruption, averaged over seeds. `quoted` holds published values by row label."""
+    return _by_corruption(rows, quoted, benchmark, "error in %, lower", lambda error: error)
+
+
+def accuracy_table(
+    rows: Rows, quoted: pd.DataFrame | None = None, benchmark: str | None = None
+) -> Table:
+    """As `error_table`, in accuracy, which ReTTA reports."""
+    return _by_corruption(rows, quoted, benchmark, "accuracy in %, higher", lambda e: 100 - e)
+
+
+def _by_corruption(
+    rows: Rows,
+    quoted: pd.DataFrame | None,
+    benchmark: str | None,
+    metric: str,
+    shown: Callable[[Any], Any],
+) -> Table:
     frame = errors(rows)
     by_cell = frame.groupby(["row", "corruption"], sort=False)
-    cells = _grid(by_cell.error.mean(skipna=False), frame).map(_one_decimal)
+    cells = _grid(shown(by_cell.error.mean(skipna=False)), frame).map(_one_decimal)
     cells += _grid(by_cell.collapsed.any(), frame).map(lambda collapsed: "†" if collapsed else "")
     means = [
-        _one_decimal(mean) + (f" ± {std:.2f}" if not math.isnan(std) else "")
+        _one_decimal(shown(mean)) + (f" ± {std:.2f}" if not math.isnan(std) else "")
         for mean, std, _ in mean_errors(rows).itertuples(index=False)
     ]
     cells.insert(0, "mean", means)
-    notes = (
-        "Online error in %, lower is better; ± is the standard deviation of the mean over seeds."
-    )
+    notes = f"Online {metric} is better; ± is the standard deviation of the mean over seeds."
     if frame.collapsed.any():
         notes += " † With some seed, one class took most of the predictions late in the stream."
     if frame.diverged.any():

@@ -85,7 +85,7 @@ class Benchmark(Frozen):
         choice = choose_for_run(method, options.pop("protocol", self.protocol), options)
         offline = choice.method is OfflineShot
         stream = Stream(self.images, self.images if offline else self.batch_size, self.order)
-        stream.indices(dataset.test_images, 0)  # refuses a stream longer than the set
+        stream.require(dataset.test_images, dataset.classes)
         setting = setting_of(source, self.dataset, self.batch_size)
         spec = MethodSpec(
             name=choice.name,

@@ -107,5 +107,12 @@ class Lab(Frozen):
             )
         return {label: [found[run] for run in group] for label, group in runs.items()}
 
+    def stored(self, runs: Mapping[Label, Sequence[Run]]) -> dict[Label, list[Record]] | None:
+        """As `records`, but it never computes: None if any is missing."""
+        store = self.workspace.store
+        if not all(store.path(run).exists() for group in runs.values() for run in group):
+            return None
+        return self.model_copy(update={"compute": False, "fresh": False}).records(runs)
+
     def _overrides(self) -> dict[str, Any]:
         return {name: value for name in _OVERRIDES if (value := getattr(self, name)) is not None}

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tqdm import tqdm
 
-from tta.data.datasets import load_split
+from tta.data.datasets import clean_set, load_split
 from tta.errors import InputError
 from tta.models.recipes import Recipe
 from tta.runs.fresh import not_yet_redone
@@ -33,6 +33,8 @@ def prepare(runs: list[Run], workspace: Workspace, launcher: Local | Slurm) -> N
     shifts = (replace(run.shift, corruption=name) for run in runs for name in run.corruptions)
     for shift in dict.fromkeys(shifts):
         shift.require(workspace.data)
+    for dataset in dict.fromkeys(run.shift.dataset for run in runs if run.needs_clean_images):
+        clean_set(dataset, workspace.data)
     for model in dict.fromkeys(run.model for run in runs):
         if isinstance(model.source, Recipe):
             if workspace.needs_training(model):

@@ -5,17 +5,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from tta.data.datasets import load_split
+from tta.data.datasets import clean_set, load_split
 from tta.data.images import LabelledImages, to_input
 from tta.data.streams import Batch, in_stored_order
 from tta.errors import InputError
 from tta.files import short_hash
 from tta.methods.adapter import Adapter
-from tta.methods.base import Need
-from tta.methods.registry import Choice
 from tta.methods.source import Source
 from tta.models.checkpoints import SourceModel
 from tta.models.hardware import choose_device, choose_precision, synchronise
@@ -28,7 +27,7 @@ from tta.runs.scoring import Step, score
 from tta.runs.source_logits import reordered
 from tta.runs.workspace import Workspace
 
-_CLEAN_IMAGES = 2000  # of the training set, for the methods that ask
+_CLEAN_IMAGES = 2000  # EATA's count
 
 
 def execute(run: Run, workspace: Workspace) -> Record:
@@ -48,7 +47,7 @@ def execute(run: Run, workspace: Workspace) -> Record:
         weights=source.weights, clean_error=source.clean_error, **environment(device, precision)
     )
     choice = choose_for_run(method.function or method.name, method.protocol, method.options)
-    clean = _clean_images(run, choice, source, workspace)
+    clean = _clean_images(run, source, workspace)
     adapter = Adapter(
         source.model.to(device), choice, run.seed, precision, source.mean, source.std, clean
     )
@@ -121,11 +120,8 @@ def _probing(
         measure(batches)
 
 
-def _clean_images(
-    run: Run, choice: Choice, source: SourceModel, workspace: Workspace
-) -> Tensor | None:
-    options = choice.method.Options(**run.method.options)
-    if Need.CLEAN_IMAGES not in choice.method.needs(options):
+def _clean_images(run: Run, source: SourceModel, workspace: Workspace) -> Tensor | None:
+    if not run.needs_clean_images:
         return None
-    images = load_split(run.shift.dataset, "train", workspace.data).images[:_CLEAN_IMAGES]
-    return to_input(images, source.mean, source.std)
+    clean = clean_set(run.shift.dataset, workspace.data)
+    return to_input(clean.read(np.arange(len(clean))[:_CLEAN_IMAGES]), source.mean, source.std)

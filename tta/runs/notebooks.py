@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tta.errors import InputError, require_known
-from tta.files import PROJECT, atomic_write
+from tta.files import NOTEBOOKS, PROJECT, atomic_write
 from tta.runs.run import Run
 
 
@@ -22,12 +22,8 @@ class Notebook:
         return self.path.stem
 
     def read(self) -> Any:
-        try:
-            import jupytext
-        except ImportError:
-            raise InputError(
-                "Notebooks need the book's tools. Run `pip install '.[book]'`."
-            ) from None
+        import jupytext
+
         return jupytext.read(self.path)
 
     @cached_property
@@ -71,7 +67,7 @@ class Notebook:
                 self._own(parameters),
                 kernel_name="python3",
                 language="python",
-                cwd=self.path.parent.parent,
+                resources={"metadata": {"path": str(PROJECT)}},  # `cwd` would move this process
                 progress_bar=False,
                 kernel_manager_class=_this_python(),
                 extra_arguments=["--IPKernelApp.log_level=ERROR"],
@@ -99,11 +95,9 @@ class Notebook:
         )
 
 
-def find_notebooks(prefixes: list[str] | None = None, project: Path = PROJECT) -> list[Notebook]:
+def find_notebooks(prefixes: list[str] | None = None, folder: Path = NOTEBOOKS) -> list[Notebook]:
     """Those that the prefixes name, each of which must fit one only; with no prefix, all."""
-    paths = {path.stem: path for path in sorted(project.glob("notebooks/[!._]*.py"))}
-    if not paths:
-        raise InputError(f"There are no notebooks in {project}. Run this in a clone of energy-tta.")
+    paths = {path.stem: path for path in sorted(folder.glob("[!._]*.py"))}
     names = []
     for prefix in (Path(given).name.removesuffix(".py") for given in prefixes or paths):
         matches = (

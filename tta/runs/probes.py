@@ -4,6 +4,7 @@ A probe passes the first images of the test set through the model twice, clean a
 norm layers work as the method has them, so with batch statistics each side uses its own.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -81,6 +82,22 @@ def energies(sides: Sides) -> Rows:
     return sides.per_image(energy=energy(torch.cat([sides.clean.logits, sides.corrupted.logits])))
 
 
+def confidence(sides: Sides) -> Rows:
+    """Each corrupted image's energy and entropy, whether it is right, and its low logits' level.
+
+    The level is ln mean exp of all but the five largest logits: the Z of ReTTA's Theorem 1.
+    """
+    logits, _, labels = sides.corrupted
+    low = logits.sort(descending=True).values[:, 5:]
+    columns = {
+        "energy": energy(logits),
+        "entropy": entropy(logits),
+        "correct": (logits.argmax(1) == labels).int(),
+        "low_logit": low.logsumexp(1) - math.log(low.shape[1]),
+    }
+    return {name: [round(x, 2) for x in column.tolist()] for name, column in columns.items()}
+
+
 def two_logits(sides: Sides) -> Rows:
     """The images of classes 0 and 1: their logits for those two classes, and their energy."""
     logits = torch.cat([sides.clean.logits, sides.corrupted.logits])
@@ -99,4 +116,4 @@ def tsne(sides: Sides) -> Rows:
     return sides.per_image(x=x, y=y)
 
 
-PROBES = {probe.__name__: probe for probe in (accuracy, alignment, energies, two_logits, tsne)}
+PROBES = {f.__name__: f for f in (accuracy, alignment, confidence, energies, two_logits, tsne)}

@@ -3,6 +3,7 @@
 import functools
 import platform
 import subprocess
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,9 @@ def environment(device: torch.device, precision: str) -> dict[str, Any]:
 
 @functools.cache
 def _commit() -> str | None:
-    """The checkout's commit, with "+" if `tta/` differs from it."""
+    """The checkout's commit, with "+" if `tta/` differs from it; None for an installed copy."""
+    if not Path(__file__).resolve().is_relative_to(PROJECT / "tta"):
+        return None
 
     def git(*arguments: str) -> str:
         command = ["git", "--no-optional-locks", "-C", str(PROJECT), *arguments]

@@ -68,10 +68,15 @@ class Record(Frozen):
 
     @property
     def collapsed(self) -> bool:
-        """In the stream's last quarter, one class took a share over half-way from chance to all."""
+        """In the stream's last quarter, one class took a share over half-way from chance to all.
+
+        Under label shift one class should take it all, so right answers do not count.
+        """
+        samples, share = self.column("samples"), self.column("top_share")
+        if self.run.stream.label_shift:
+            share = share - self.column("correct") / samples
         classes = DATASETS[self.run.shift.dataset].classes
-        late = has_collapsed(self.column("samples"), self.column("top_share"), classes)
-        return late and not self.diverged
+        return has_collapsed(samples, share, classes) and not self.diverged
 
     def probe(self, name: str, after: int | None = None) -> float:
         """The mean of a probe's figure: after that many batches, or over all of its turns."""

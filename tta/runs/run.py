@@ -10,6 +10,7 @@ from tta.data.datasets import DATASETS
 from tta.data.shifts import Shift
 from tta.data.streams import Stream
 from tta.files import short_hash
+from tta.methods.base import Need
 from tta.methods.custom import LossFunction
 from tta.methods.options import Setting
 from tta.methods.registry import Choice, choose
@@ -82,6 +83,12 @@ class Run(Frozen):
         setting = setting_of(self.model.source, self.shift.dataset, self.stream.batch_size)
         defaults = choice.resolve(setting).model_dump(mode="json")
         return {name: x for name, x in method.options.items() if defaults.get(name) != x}
+
+    @property
+    def needs_clean_images(self) -> bool:
+        spec = self.method
+        method = choose_for_run(spec.function or spec.name, spec.protocol, spec.options).method
+        return Need.CLEAN_IMAGES in method.needs(method.Options(**spec.options))
 
     def __hash__(self) -> int:
         return hash(self.key)

@@ -16,7 +16,7 @@ from tta.runs.scoring import Step
 def reordered(cache: Path, stored: Iterator[Step], labels: np.ndarray, run: Run) -> Iterator[Step]:
     """The run's steps. Those in `stored` order are taken only if `cache` does not hold them."""
     logits, seconds = _once(cache, stored)
-    for indices in run.stream.indices(len(labels), run.seed):
+    for indices in run.stream.indices(labels, run.seed):
         yield Step(logits[indices], labels[indices], seconds * len(indices) / len(labels), {})
 
 

@@ -81,7 +81,7 @@ class Trial:
     def batches(self, count: int) -> list[Tensor]:
         run = self.runs[0]
         test_set = run.shift.load(self.workspace.data)
-        indices = run.stream.indices(len(test_set), run.seed)
+        indices = run.stream.indices(test_set.labels, run.seed)
         full = [batch for batch in indices if len(batch) == len(indices[0])]
         pixels = (test_set.read(full[k % len(full)]) for k in range(count))
         return [to_input(x, self.source.mean, self.source.std, self.device) for x in pixels]

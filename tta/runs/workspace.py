@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tta.data.datasets import load_split
-from tta.files import RESULTS, exclusive
+from tta.files import COMMITTED, exclusive
 from tta.models.checkpoints import SourceModel, load_checkpoint, load_pretrained, save_checkpoint
 from tta.models.hardware import choose_device, choose_precision
 from tta.models.recipes import Pretrained, Recipe
@@ -37,7 +37,7 @@ class Workspace:
 
     def checkpoint(self, name: str) -> Path:
         """This folder's own checkpoint; failing that the committed one, if there is one."""
-        own, committed = checkpoint_in(self.results, name), checkpoint_in(RESULTS, name)
+        own, committed = checkpoint_in(self.results, name), checkpoint_in(COMMITTED, name)
         return committed if committed.exists() and not own.exists() else own
 
     def needs_training(self, model: ModelSpec) -> bool:

@@ -1,0 +1,79 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # The weight of TCC
+#
+# TCC takes the predicted class as a label. Too little of it changes nothing, and too much locks in
+# the model's mistakes:
+#
+# $$
+# \mathcal{L} = \mathcal{L}_\text{EM} + \lambda_1 \mathcal{L}_\text{SSM}
+#   - \lambda_2 \, \overline{\ln p_{\hat{y}}}
+# $$ (lambda-2)
+#
+# **Does accuracy peak at the paper's $\lambda_2 = 1$?** Its text gives no grid, so ours is our own.
+
+# %% tags=["parameters", "hide-cell"]
+scale = "reduced"  # or "smoke", or "paper"
+compute = False  # True computes missing records; the book only reads
+fresh = False  # True recomputes every record
+results = None  # None: the default folder for the scale
+data = None
+device = "auto"
+precision = "auto"
+jobs = None
+images = None  # None, here and below: as the scale says
+batch_size = None
+corruptions = None
+severity = None
+seeds = None
+
+# %% tags=["hide-cell"]
+from tta import report
+from tta.runs import Lab
+
+lab = Lab.of("retta_figure_lambda2", globals())
+
+# %% tags=["runs"]
+mild, weights = lab.benchmark("mild", "costly"), [0.0, 0.5, 1.0, 2.0, 4.0]
+runs = {f"λ₂ = {weight:g}": mild.runs("retta", tcc_weight=weight) for weight in weights}
+runs["DeYO"] = mild.runs("deyo")
+
+# %% [markdown]
+# ## The result
+
+# %% tags=["hide-input"]
+records = lab.records(runs)
+frame = report.errors(records)
+frame["λ₂"] = frame.row.map({f"λ₂ = {weight:g}": weight for weight in weights})
+frame["row"] = frame.row.where(frame.row == "DeYO", "ReTTA")
+axes = report.panels()
+report.lines(axes, frame, "λ₂", "accuracy", marker="o")
+report.figure(
+    axes, "ReTTA's mean accuracy against λ₂, with DeYO as a level.", report.caption(records, "mild")
+)
+
+# %% [markdown]
+# ## The claims
+#
+# Margins are points of accuracy.
+
+# %% tags=["hide-input"]
+claims = [
+    report.Claim(28, f"λ₂ = 1 beats {other}", report.margin(records, "λ₂ = 1", other))
+    for other in ("λ₂ = 0", "λ₂ = 0.5", "λ₂ = 2", "λ₂ = 4")
+]
+report.verdicts(lab.scale, *claims)
+
+# %% [markdown]
+# A larger $\lambda_2$ is also a longer step, and a shorter stream wants a longer step. So the peak
+# can move with the stream's length.
+
+# %% tags=["remove-input"]
+report.remake(lab)

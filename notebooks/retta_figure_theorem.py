@@ -1,0 +1,123 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Theorem 1 on real images
+#
+# Suppose that $k$ logits tie for the top, and the other $K - k$ all equal $Z$. Energy then fixes
+# entropy. With $q = (K - k)\, e^{Z + E}$, the mass on the low classes,
+#
+# $$
+# H = -(1 - q) \ln \frac{1 - q}{k} - q \, (Z + E) .
+# $$ (theorem-curves)
+#
+# [The chapter on ReTTA](chapter_retta) checks this identity. Real logits do not lie on two levels.
+# **Do real images still follow the curves?**
+
+# %% tags=["parameters", "hide-cell"]
+scale = "reduced"  # or "smoke", or "paper"
+compute = False  # True computes missing records; the book only reads
+fresh = False  # True recomputes every record
+results = None  # None: the default folder for the scale
+data = None
+device = "auto"
+precision = "auto"
+jobs = None
+images = None  # None, here and below: as the scale says
+batch_size = None
+corruptions = None
+severity = None
+seeds = None
+
+# %% tags=["hide-cell"]
+import math
+
+import pandas as pd
+import torch
+
+from tta import report
+from tta.data.datasets import DATASETS
+from tta.losses import two_level_entropy
+from tta.runs import Lab, Record
+
+lab = Lab.of("retta_figure_theorem", globals())
+
+# %% [markdown]
+# The curves slide along the energy axis with $Z$, and the slides give no value. We fit nothing.
+# Each image has a level for all but its five largest logits, the logarithm of their mean
+# exponential, and $Z$ is the median of those levels.
+
+# %% tags=["runs"]
+stream = lab.benchmark("mild", "scatter")
+after = stream.probing("confidence", after=[stream.batches])
+runs = {"ReTTA": after.runs("retta", base="sar")}
+
+# %% tags=["hide-cell"]
+records = lab.records(runs)
+classes = DATASETS[stream.dataset].classes
+
+
+def curve(images: pd.DataFrame, energies: torch.Tensor, tied: int) -> torch.Tensor:
+    return two_level_entropy(energies, tied, classes, images.low_logit.median())
+
+
+# %% [markdown]
+# ## The result
+
+# %% tags=["hide-input"]
+frame = report.probed(records)
+groups = frame[frame.seed == stream.seeds[0]].groupby("corruption", sort=False)
+axes = report.panels(len(groups), sharey=True, squeeze=False)
+for panel, (corruption, images) in zip(axes.flat, groups, strict=True):
+    report.energy_entropy(panel, images)
+    energies = torch.linspace(images.energy.min(), images.energy.max() + 1, 400)
+    for tied, style in zip((1, 2, 3, 5), ("-", "--", "-.", ":"), strict=True):
+        panel.plot(energies, curve(images, energies, tied), "k" + style, label=f"k = {tied}")
+    panel.set_title(f"{corruption.replace('_', ' ')}, Z = {images.low_logit.median():.2f}")
+    panel.label_outer()
+report.figure(
+    axes,
+    "Theorem 1's curves over the probed images after ReTTA on SAR, with the first seed. Wrong "
+    "answers are grey crosses.",
+    report.caption(records, "mild", "scatter"),
+)
+
+# %% [markdown]
+# ## The claims
+#
+# "Between" is from the curve of $k = 1$ to that of $k = 5$, give or take the records' rounding. An
+# image to the right of every curve counts as outside, and as one whose curve has reached $\ln K$.
+
+
+# %% tags=["hide-input"]
+def heights(record: Record) -> pd.DataFrame:
+    images = pd.DataFrame(record.probed)
+    energies = torch.tensor(images.energy.to_numpy())
+    return images.assign(lowest=curve(images, energies, 1), highest=curve(images, energies, 5))
+
+
+def most_between(record: Record) -> float:
+    images = heights(record)
+    return 100 * images.entropy.between(images.lowest - 0.005, images.highest + 0.005).mean() - 50
+
+
+def right_ones_nearer(record: Record) -> float:
+    images = heights(record).fillna(math.log(classes))
+    distance = (images.entropy - images.lowest).abs()
+    return distance[images.correct == 0].mean() - distance[images.correct == 1].mean()
+
+
+between, nearer = (report.amount(records["ReTTA"], f) for f in (most_between, right_ones_nearer))
+report.verdicts(
+    lab.scale,
+    report.Claim(26, "Most images lie between the curves (points over half)", between),
+    report.Claim(26, "Right answers are nearer to k = 1 than wrong ones (nats)", nearer),
+)
+
+# %% tags=["remove-input"]
+report.remake(lab)

@@ -1,0 +1,129 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Table 2: label shift
+#
+# A camera sees one kind of thing for a while, and then another. In the extreme, the classes come
+# one at a time:
+#
+# $$
+# p_t(y) = \begin{cases} 1 & \text{if } y \text{ is the class whose turn it is} \\
+# 0 & \text{otherwise.} \end{cases}
+# $$ (label-shift)
+#
+# A batch's statistics then describe a class and not the corruption, so this test {cite}`niu2023sar`
+# uses networks without BatchNorm. Entropy minimisation can now succeed by predicting one class for
+# good. **Does ReTTA hold up better than DeYO?**
+
+# %% tags=["parameters", "hide-cell"]
+scale = "reduced"  # or "smoke", or "paper"
+compute = False  # True computes missing records; the book only reads
+fresh = False  # True recomputes every record
+results = None  # None: the default folder for the scale
+data = None
+device = "auto"
+precision = "auto"
+jobs = None
+images = None  # None, here and below: as the scale says
+batch_size = None
+corruptions = None
+severity = None
+seeds = None
+
+# %% tags=["hide-cell"]
+import pandas as pd
+
+from tta import report
+from tta.runs import Lab
+
+lab = Lab.of("retta_table_02", globals())
+
+# %% [markdown]
+# ## The runs
+#
+# At `reduced` scale, a GroupNorm ResNet-26 and a small ViT stand in, on CIFAR-100-C with each
+# class's hundred images in turn. The `paper` scale draws a hundred images for each class with
+# replacement, as published. We add AEA, which the paper's table omits.
+
+# %% tags=["runs"]
+networks = {"GroupNorm": "label_shift_gn", "ViT": "label_shift_vit"}
+methods = {
+    "short": ["source", "tent", "eata", "sar", "deyo", "aea", "retta"],
+    "sweep": ["source", "tent", "deyo", "aea", "retta"],
+    "costliest": ["memo", "tea"],
+}
+runs = {
+    ((network, budget), report.title(method)): lab.benchmark(name, budget).runs(method)
+    for network, name in networks.items()
+    for budget in methods
+    for method in methods[budget]
+}
+
+# %% tags=["hide-cell"]
+rows = report.blocks(lab.records(runs))
+quoted = report.published("retta", 2).rename(report.title)
+paper = {"GroupNorm": quoted.loc["resnet50_gn"], "ViT": quoted.loc["vit_base_16"]}
+part = {n: report.common_part(rows[n, "short"] | rows[n, "costliest"]) for n in networks}
+
+# %% [markdown]
+# ## With GroupNorm
+#
+# The start of all fifteen streams; then whole streams; then the few batches that MEMO and TEA saw.
+
+# %% tags=["hide-input"]
+report.accuracy_table(rows["GroupNorm", "short"], paper["GroupNorm"], networks["GroupNorm"])
+
+# %% tags=["hide-input"]
+report.accuracy_table(rows["GroupNorm", "sweep"], benchmark=networks["GroupNorm"])
+
+# %% tags=["hide-input"]
+report.accuracy_table(part["GroupNorm"], benchmark=networks["GroupNorm"])
+
+# %% [markdown]
+# ## On the transformer
+#
+# The start of all fifteen streams; then whole streams; then the few batches that MEMO and TEA saw.
+
+# %% tags=["hide-input"]
+report.accuracy_table(rows["ViT", "short"], paper["ViT"], networks["ViT"])
+
+# %% tags=["hide-input"]
+report.accuracy_table(rows["ViT", "sweep"], benchmark=networks["ViT"])
+
+# %% tags=["hide-input"]
+report.accuracy_table(part["ViT"], benchmark=networks["ViT"])
+
+# %% [markdown]
+# ## What the filters keep
+
+# %% tags=["hide-input"]
+frames = (report.errors(rows[network, "short"]).assign(network=network) for network in networks)
+kept = pd.concat(frames).dropna(subset="kept")
+report.mean_table(kept, "network", "kept", "Samples that pass the filter, in %.", decimals=0)
+
+# %% [markdown]
+# ## The claims
+#
+# Margins are points of accuracy. A collapse takes time, so whole streams are the better test of the
+# first claim, and a few batches a weak test of the second.
+
+# %% tags=["hide-input"]
+claims = []
+for network in networks:
+    mean = paper[network]["mean"]
+    for budget in ("short", "sweep"):
+        ours = report.margin(rows[network, budget], "ReTTA", "DeYO")
+        text = f"{network}: ReTTA beats DeYO"
+        claims.append(report.Claim(24, text, ours, mean["ReTTA"] - mean["DeYO"]))
+    ours, text = report.margin(part[network], "Source", "TEA"), f"{network}: TEA falls below Source"
+    claims.append(report.Claim(23, text, ours, mean["Source"] - mean["TEA"]))
+report.verdicts(lab.scale, *claims)
+
+# %% tags=["remove-input"]
+report.remake(lab)

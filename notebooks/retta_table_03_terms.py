@@ -1,0 +1,98 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Table 3: the two terms
+#
+# ReTTA is DeYO and two more terms, and they differ greatly in cost. TCC is one line,
+#
+# $$
+# \mathcal{L}_\text{TCC} = -\ln \max_k p_k ,
+# $$ (tcc)
+#
+# while SSM differentiates the network three times. **Which of them does the work?**
+
+# %% tags=["parameters", "hide-cell"]
+scale = "reduced"  # or "smoke", or "paper"
+compute = False  # True computes missing records; the book only reads
+fresh = False  # True recomputes every record
+results = None  # None: the default folder for the scale
+data = None
+device = "auto"
+precision = "auto"
+jobs = None
+images = None  # None, here and below: as the scale says
+batch_size = None
+corruptions = None
+severity = None
+seeds = None
+
+# %% tags=["hide-cell"]
+import pandas as pd
+
+from tta import report
+from tta.runs import Lab
+
+lab = Lab.of("retta_table_03", globals())
+
+# %% [markdown]
+# The streams are those of [Table 2](retta_table_02_label_shift). A weight of zero switches a term
+# off.
+
+# %% tags=["runs"]
+networks = {"GroupNorm": "label_shift_gn", "ViT": "label_shift_vit"}
+variants = {
+    "DeYO": ("deyo", {}),
+    "DeYO + SSM": ("retta", {"tcc_weight": 0}),
+    "DeYO + TCC": ("retta", {"ssm_weight": 0}),
+    "ReTTA": ("retta", {}),
+}
+runs = {
+    (network, label): lab.benchmark(name, "costly").runs(method, **options)
+    for network, name in networks.items()
+    for label, (method, options) in variants.items()
+}
+
+# %% [markdown]
+# ## The result
+#
+# The quoted means are from the full paper, over fifteen corruptions of ImageNet-C.
+
+# %% tags=["hide-input"]
+rows = report.blocks(lab.records(runs))
+frame = pd.concat(report.errors(rows[network]).assign(network=network) for network in networks)
+names = {"deyo": "DeYO", "deyo_ssm": "DeYO + SSM", "deyo_tcc": "DeYO + TCC", "retta": "ReTTA"}
+paper = report.published("retta", 3)["mean"].unstack("model")
+paper = paper.rename(index=names, columns={"resnet50_gn": "GroupNorm", "vit_base_16": "ViT"})
+settings = " ".join(report.caption(rows[network], name) for network, name in networks.items())
+report.mean_table(frame, "network", "accuracy", "Mean online accuracy in %.", settings, paper)
+
+# %% [markdown]
+# ## The claims
+#
+# These split the lead that Table 2 claims. Margins are points of accuracy.
+
+# %% tags=["hide-input"]
+claims = [
+    report.Claim(
+        24,
+        f"{network}: {term} alone improves DeYO",
+        report.margin(rows[network], f"DeYO + {term}", "DeYO"),
+        paper.loc[f"DeYO + {term}", network] - paper.loc["DeYO", network],
+    )
+    for network in networks
+    for term in ("SSM", "TCC")
+]
+report.verdicts(lab.scale, *claims)
+
+# %% [markdown]
+# TCC pulls the way that entropy does, so at one learning rate it is partly a longer step. [Head to
+# head](head_to_head) repeats this test with each row's rate tuned.
+
+# %% tags=["remove-input"]
+report.remake(lab)

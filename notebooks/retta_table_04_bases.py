@@ -1,0 +1,81 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Table 4: on top of other methods
+#
+# ReTTA's terms are not tied to DeYO. Any method that keeps a set $S$ of samples and weighs their
+# entropies can supply the first term:
+#
+# $$
+# \mathcal{L}_\text{EM} = \frac{1}{|S|} \sum_{i \in S} w_i H_i
+# $$ (filtered-entropy)
+#
+# **Do SSM and TCC improve EATA and SAR as well?**
+
+# %% tags=["parameters", "hide-cell"]
+scale = "reduced"  # or "smoke", or "paper"
+compute = False  # True computes missing records; the book only reads
+fresh = False  # True recomputes every record
+results = None  # None: the default folder for the scale
+data = None
+device = "auto"
+precision = "auto"
+jobs = None
+images = None  # None, here and below: as the scale says
+batch_size = None
+corruptions = None
+severity = None
+seeds = None
+
+# %% tags=["hide-cell"]
+import pandas as pd
+
+from tta import report
+from tta.runs import Lab
+
+lab = Lab.of("retta_table_04", globals())
+
+# %% [markdown]
+# The slides do not say how the terms join each base. On EATA {cite}`niu2022eata`, we leave its
+# Fisher term out of the rule for $\lambda_1$. On SAR {cite}`niu2023sar`, the entropy alone picks
+# the uphill point, and all three terms are evaluated there.
+
+# %% tags=["runs"]
+mild, bases = lab.benchmark("mild", "costly"), ["eata", "sar", "deyo"]
+runs = {}
+for base in bases:
+    runs[report.title(base)] = mild.runs(base)
+    runs[f"{report.title(base)}, with ReTTA"] = mild.runs("retta", base=base)
+
+# %% [markdown]
+# ## The result
+#
+# The quoted means are from the full paper, over fifteen corruptions of ImageNet-C.
+
+# %% tags=["hide-input"]
+records = lab.records(runs)
+names = {f"retta_on_{base}": f"{report.title(base)}, with ReTTA" for base in bases}
+paper: pd.DataFrame = report.published("retta", 4).rename(names).rename(report.title)
+report.accuracy_table(records, paper, "mild")
+
+# %% [markdown]
+# ## The claims
+#
+# Margins are points of accuracy.
+
+# %% tags=["hide-input"]
+claims = []
+for base in map(report.title, bases):
+    both = f"{base}, with ReTTA"
+    ours, theirs = report.margin(records, both, base), paper["mean"][both] - paper["mean"][base]
+    claims.append(report.Claim(22, f"The two terms improve {base}", ours, theirs))
+report.verdicts(lab.scale, *claims)
+
+# %% tags=["remove-input"]
+report.remake(lab)
