@@ -12,6 +12,7 @@ test: install
 	$(BIN)/pytest
 
 test-slow: install
+	$(BIN)/pip install --editable '.[browser]'
 	$(BIN)/pytest -m slow
 
 lint: install

@@ -9,7 +9,11 @@ execute:
 html:
   home_page_in_navbar: true
 sphinx:
-  extra_extensions: [sphinx-mathjax-offline]
+  extra_extensions: [sphinx-mathjax-offline, sphinx.ext.autodoc, sphinx.ext.napoleon]
   local_extensions: {run_notebooks: book/_ext}
   config:
+    # To build from your own runs: {scale: paper, results: /path/to/results}
+    notebook_parameters: {}
     nb_render_markdown_format: myst
+    autodoc_member_order: bysource
+    autodoc_typehints: none

@@ -1,6 +1,17 @@
 format: jb-book
-root: intro
+root: generated/front_page
 parts:
+  - caption: The ideas
+    chapters:
+      - file: generated/chapter_problem
+      - file: generated/chapter_energy
+      - file: generated/chapter_aea
+      - file: generated/chapter_retta
+      - file: generated/chapter_methods
+  - caption: What held
+    chapters:
+      - file: generated/claims
+      - file: generated/chapter_notes
   - caption: "AEA: does it work?"
     chapters:
       - file: generated/aea_table_01_cifar10
@@ -18,12 +29,13 @@ parts:
       - file: generated/aea_figure_07_tsne
   - caption: Guide
     chapters:
+      - file: guide/running
       - file: generated/guide_own_model
       - file: generated/guide_new_loss
       - file: guide/your_files
       - file: guide/adapting
       - file: guide/methods
-      - file: guide/running
+      - file: guide/api
       - file: generated/speed
       - file: guide/records
       - file: guide/contributing

@@ -1,8 +1,10 @@
 """Test-time adaptation in a few lines.
 
-adapter = tta.adapt(model, "aea")
-for images in stream:
-    logits = adapter(images)
+::
+
+    adapter = tta.adapt(model, "aea")
+    for images in stream:
+        logits = adapter(images)
 """
 
 from tta.data.corruptions import corrupt

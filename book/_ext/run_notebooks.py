@@ -1,27 +1,71 @@
 """Executes the notebooks in the contents before Sphinx reads the book. They only read records."""
 
+import hashlib
+import json
+import os
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from sphinx.application import Sphinx
 
 sys.path.insert(0, str(Path(__file__).parents[2]))  # this checkout's `tta`, installed or not
 
+from claims_page import claims_page
+
+from tta.errors import InputError
+from tta.files import COMMITTED, PROJECT
+from tta.runs import Lab
+from tta.runs.notebooks import Notebook, find_notebooks
+
+_MOST_KERNELS = 4  # each takes half a gigabyte
+
 
 def run(app: Sphinx) -> None:
-    from tta.errors import InputError
-    from tta.runs.notebooks import find_notebooks
-
     book = Path(app.srcdir)
-    listed = re.findall(r"^[ -]*file: generated/(\S+)", (book / "_toc.yml").read_text(), re.M)
+    toc, generated = (book / "_toc.yml").read_text(), book / "generated"
+    names = re.findall(r"^[ -]*(?:file|root): generated/(?!claims$)(\S+)", toc, re.M)
     try:
-        for notebook in find_notebooks(listed, book.parent):
-            notebook.execute({}, book / "generated" / f"{notebook.name}.ipynb", public=True)
+        _execute(find_notebooks(names), app.config.notebook_parameters, generated)
     except InputError as error:
         sys.exit(f"error: {error}")  # Sphinx would bury the message in a traceback
+    page = claims_page(book / "claims.yml", [generated / f"{name}.ipynb" for name in names])
+    if not (path := generated / "claims.md").exists() or path.read_text("utf-8") != page:
+        path.write_text(page, "utf-8")
+
+
+def _execute(notebooks: list[Notebook], parameters: dict[str, Any], generated: Path) -> None:
+    """Those whose source, records or library have changed since they were last executed."""
+    store = Lab(**parameters).workspace.store
+    library = (path for path in (PROJECT / "tta").rglob("*") if path.suffix in (".py", ".csv"))
+    common = _digest([*sorted(library), COMMITTED / "benchmark.json"]) + json.dumps(parameters)
+    stamps = {
+        n: common + _digest([n.path, *map(store.path, n.runs(parameters))]) for n in notebooks
+    }
+
+    def update(notebook: Notebook) -> None:
+        page, stamp = (generated / f"{notebook.name}.{end}" for end in ("ipynb", "stamp"))
+        if not (page.exists() and stamp.exists() and stamp.read_text() == stamps[notebook]):
+            print(f"executing {notebook.name}", flush=True)
+            stamp.unlink(missing_ok=True)
+            notebook.execute(parameters, page, public=True)
+            stamp.write_text(stamps[notebook])
+
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # for the kernels, which share the cores
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_KERNELS)) as kernels:
+        list(kernels.map(update, notebooks))
+
+
+def _digest(paths: list[Path]) -> str:
+    content = hashlib.sha256()
+    for path in paths:
+        content.update(path.read_bytes() if path.exists() else b"missing")
+    return content.hexdigest()
 
 
 def setup(app: Sphinx) -> dict[str, bool]:
+    app.add_config_value("notebook_parameters", {}, "env")
     app.connect("builder-inited", run)
     return {"parallel_read_safe": True}

@@ -1,13 +1,16 @@
 """The guide and the README say what the code and the records do."""
 
 import re
+import shlex
 import subprocess
 import sys
 
 import pytest
+import typer
 from commands import PROJECT
+from typer.testing import CliRunner
 
-from tta import report
+from tta import cli, report
 from tta.methods.registry import _BASES, METHODS
 from tta.runs import Lab
 
@@ -19,6 +22,22 @@ def test_the_examples_run(tmp_path):
     (tmp_path / "example.py").write_text("\n".join(blocks))
     result = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, capture_output=True)
     assert blocks and result.returncode == 0, result.stderr.decode()
+
+
+def printed_commands():
+    pages = [PROJECT / "README.md", *GUIDE.glob("*.md"), *PROJECT.glob("notebooks/*.py")]
+    text = "\n".join(page.read_text() for page in pages)
+    lines = re.findall(r"^(?:# )?(?:\.venv/bin/)?tta (.*?)(?: [>#] .*)?$", text, re.M)
+    return sorted({line.strip() for line in lines})
+
+
+@pytest.mark.parametrize("line", printed_commands())
+def test_a_printed_command_parses_and_plans(line):
+    name, *arguments = shlex.split(line)
+    typer.main.get_command(cli.app).commands[name].make_context(name, list(arguments))
+    if name == "reproduce" and "--slurm" not in arguments:
+        result = CliRunner().invoke(cli.app, [name, *arguments, "--dry-run"])
+        assert result.exit_code == 0 and "missing" in result.stdout
 
 
 def test_every_method_and_option_is_in_the_guide():

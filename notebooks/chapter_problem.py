@@ -1,0 +1,106 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # The problem
+#
+# A network $f_\theta$ was trained on labelled images from a *source* distribution. Now it meets a
+# stream of batches $B_1, B_2, \dots$ from a *target* that looks different. The training data is
+# gone, and no label will ever come. For each batch it predicts, and then takes one step on some
+# loss that needs no labels:
+#
+# $$
+# \hat{y}_i = \arg\max_k f_{\theta_t}(x_i)_k \quad \text{for } x_i \in B_t , \qquad
+# \theta_{t+1} = \theta_t - \eta \, \nabla_\theta \mathcal{L}(B_t; \theta_t)
+# $$ (online-loop)
+#
+# It is scored on those predictions, early ones included. So a method must be quick as well as
+# right. Methods differ mostly in $\mathcal{L}$.
+#
+# ## The shift
+#
+# Both papers use the fifteen corruptions of Hendrycks and Dietterich
+# {cite}`hendrycks2019corruptions`, in four families, at the harshest of five severities.
+
+# %%
+import numpy as np
+from PIL import Image, ImageOps
+from sklearn.datasets import load_sample_image
+
+import tta
+
+photo = np.asarray(ImageOps.fit(Image.fromarray(load_sample_image("china.jpg")), (224, 224)))
+foggy = tta.corrupt(photo[None], "fog", severity=5)
+
+# %% tags=["hide-input"]
+from tta import report
+from tta.data.corruptions import CORRUPTIONS
+
+axes = report.panels(4, rows=4, height=1.9)
+for panel, name in zip(axes.flat, ["clean", *CORRUPTIONS], strict=True):
+    panel.imshow(photo if name == "clean" else tta.corrupt(photo[None], name)[0])
+    panel.set_title(name.replace("_", " "))
+    panel.set_axis_off()
+report.figure(
+    axes,
+    "A photograph of a pagoda, clean and under each of the fifteen corruptions at severity 5.",
+    "It is by danielbuechele (CC BY 2.0), as scikit-learn ships it, and we have cropped it.",
+)
+
+# %% [markdown]
+# They are applied to the test sets of CIFAR {cite}`krizhevsky2009cifar` and of ImageNet
+# {cite}`russakovsky2015imagenet`, and the results are called CIFAR-10-C and so on. Three more
+# corruptions are held out, so that nothing need be tuned on these.
+#
+# ## Two simple remedies
+#
+# A BatchNorm layer standardises each channel, then scales and shifts it:
+#
+# $$
+# h \mapsto \gamma \, \frac{h - \mu}{\sigma} + \beta
+# $$ (batch-norm)
+#
+# The stored $\mu$ and $\sigma$ describe clean images. **BN** {cite}`schneider2020bn` takes them
+# from the test batch instead, and learns nothing. **TENT** {cite}`wang2021tent` does that too, and
+# trains $\gamma$ and $\beta$ with the mean entropy as $\mathcal{L}$.
+#
+# In {eq}`online-loop` the prediction precedes the update. So the two agree on the first batch, and
+# part on the second:
+
+# %%
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+model = nn.Sequential(nn.Linear(8, 16), nn.BatchNorm1d(16), nn.ReLU(), nn.Linear(16, 4))
+bn, tent = tta.adapt(model, "bn"), tta.adapt(model, "tent", lr=0.1)
+[torch.allclose(bn(batch), tent(batch), atol=1e-6) for batch in torch.randn(2, 64, 8)]
+
+# %% [markdown]
+# BN is a strong baseline. When a method reports its gain over the unadapted model, most of that is
+# usually BN's.
+#
+# ## The protocols
+#
+# A number means little without the stream that it came from.
+#
+# | Stream | The images come | What it tests |
+# |---|---|---|
+# | mild | shuffled, with a fresh model for each corruption | how fast and how far a method adapts |
+# | label shift {cite}`niu2023sar` | one class at a time | whether it collapses onto one class |
+# | continual {cite}`wang2022cotta` | shift after shift, with no reset | whether errors pile up |
+# | source-free {cite}`liang2020shot` | all at once, before any prediction | what time can buy |
+#
+# The papers also differ in optimiser, rate and preprocessing. AEA follows the TTAB benchmark
+# {cite}`zhao2023ttab`, and ReTTA follows SAR and DeYO {cite}`niu2023sar,lee2024deyo`. The library
+# keeps each as a named [protocol](../guide/adapting), and numbers from two protocols cannot be
+# ranked.
+#
+# One more thing is easy to miss. A loss that rewards being sure is perfectly met by giving every
+# image the same class. Only the small step, and the short stream, keep TENT from that solution.
+# Many later methods are guards against it.

@@ -1,0 +1,157 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # ReTTA: the dual of entropy
+#
+# Park et al. {cite}`park2025retta` argue that entropy minimisation lacks two things. It does not
+# make the test images likely under the model, and it stalls before the entropy reaches zero. ReTTA
+# adds a term for each. We write it from the formulas of the authors' slides, since there is no
+# public code.
+#
+# ## Duality
+#
+# Energy and entropy are conjugate: each is the other's best linear bound. These are the slides'
+# Lemmas 1 and 2.
+#
+# $$
+# H(p) = \min_z \bigl\{ -p \cdot z - E(z) \bigr\} , \qquad
+# E(z) = \min_p \bigl\{ -p \cdot z - H(p) \bigr\}
+# $$ (duality)
+#
+# Both minima are at $p = \operatorname{softmax}(z)$, where they reduce to {eq}`entropy-split`.
+# Anywhere else, the excess is a Kullback–Leibler divergence, so it is positive:
+
+# %%
+import torch
+
+from tta.losses import energy, entropy, tcc, two_level_entropy
+from tta.score_matching import score_matching, ssm_weight
+
+torch.manual_seed(0)
+z, other = 3 * torch.randn(2, 1000, 10, dtype=torch.float64)
+p = other.softmax(1)
+
+excess = -(p * z).sum(1) - entropy(other) - energy(z)
+torch.testing.assert_close(excess, (p * (p.log() - z.log_softmax(1))).sum(1))
+excess.min()
+
+# %% [markdown]
+# As $H$ goes to zero, $E$ goes to minus the top logit, whatever that is. A model can be sure of an
+# image and still give it a high energy.
+#
+# ## Theorem 1
+#
+# For logits on two levels, the link has a closed form. Let $k$ of them tie for the top, and the
+# other $K - k$ equal $Z$. With $q = (K - k) \, e^{Z + E}$,
+#
+# $$
+# H = -(1 - q) \ln \frac{1 - q}{k} - q \, (Z + E) .
+# $$ (theorem-1)
+
+# %%
+top = torch.linspace(0, 14, 141, dtype=torch.float64)[:, None]
+curves = {}
+for k in (1, 2, 3, 5):
+    z = torch.cat([top.expand(-1, k), torch.zeros(141, 100 - k)], dim=1)  # Z = 0
+    curves[k] = energy(z), two_level_entropy(energy(z), k, classes=100, low_logit=0)
+    torch.testing.assert_close(curves[k][1], entropy(z))
+
+# %% tags=["hide-input"]
+from tta import report
+
+axes = report.panels()
+for (k, curve), style in zip(curves.items(), ("-", "--", "-.", ":"), strict=True):
+    axes.plot(*curve, "k" + style, label=f"k = {k}")
+axes.set(xlabel="Energy (nats)", ylabel="Entropy (nats)")
+report.figure(axes, "Entropy against energy for 100 logits, of which k tie and the rest are 0.")
+
+# %% [markdown]
+# As the energy falls, the entropy ends at $\ln k$. Only $k = 1$ reaches zero, so lowering energy
+# cannot break a tie. Hence two terms: one for the energy, and one to choose a class.
+#
+# ## Score matching
+#
+# To make images likely under {eq}`energy-density` one needs $Z_\theta$, which cannot be computed.
+# TEA {cite}`yuan2024tea` gets round it by sampling images, twenty passes for each step. Score
+# matching {cite}`hyvarinen2005score` needs no samples. It fits the *score* $s = -\nabla_x E$, in
+# which $Z_\theta$ does not appear. Its sliced form {cite}`song2019sliced` looks along one random
+# direction $v$:
+#
+# $$
+# \mathcal{L}_\text{SSM} = -v^\top (\nabla_x^2 E) \, v + \tfrac12 (v \cdot s)^2 ,
+# \qquad v \sim \mathcal{N}(0, I)
+# $$ (ssm)
+#
+# The second term flattens the energy at each test image, and the first bends it upwards around it.
+# Together they dig a dip there. For $E = a x^2 / 2$, the loss should find the data's precision:
+
+
+# %%
+def loss(a: float, x: torch.Tensor) -> float:
+    v = torch.randn(1, *x.shape, generator=torch.Generator().manual_seed(1))
+    return score_matching(-(a * x**2 / 2).sum(), x, v).mean().item()
+
+
+x = (0.5 * torch.randn(20_000, 1)).requires_grad_()  # a precision of 4
+min(range(-8, 9), key=lambda a: loss(a, x))
+
+# %% [markdown]
+# The slides print the first term with [the other sign](chapter_notes). And a classifier is an odd
+# energy model. Wherever its logits are linear in the image, $E$ is concave and can have no dip, so
+# both terms can only flatten it. A ReLU network with fixed statistics is linear almost everywhere.
+#
+# Training on {eq}`ssm` takes third derivatives of the network. That makes ReTTA's step [several
+# times TENT's](chapter_methods).
+#
+# ## A weight that sets itself
+#
+# The gradient $g_S$ of SSM may be far longer than that of the entropy, $g_E$. ReTTA finds the
+# shortest mix $\alpha g_E + (1 - \alpha) g_S$, and takes the ratio of its weights:
+#
+# $$
+# \alpha = \frac{(g_S - g_E) \cdot g_S}{\lVert g_E - g_S \rVert^2} , \qquad
+# \lambda_1 = \max\Bigl(\min\Bigl(\frac{1 - \alpha}{\alpha}, 1\Bigr), 0\Bigr)
+# $$ (self-adjusting)
+#
+# For gradients at right angles, $\lambda_1 = \min(\lVert g_E \rVert^2 / \lVert g_S \rVert^2, 1)$.
+# So the longer $g_S$ is, the less of it gets through:
+
+# %%
+g_E = torch.tensor([1.0, 0.0])
+{length: round(ssm_weight(g_E, torch.tensor([0.0, length])), 3) for length in (0.5, 1, 2, 10)}
+
+# %% [markdown]
+# ## TCC
+#
+# *Targeted class convergence* is the cross-entropy with the predicted class as the label:
+#
+# $$
+# \mathcal{L}_\text{TCC} = -\ln \max_k p_k
+# $$ (targeted-class)
+#
+# At a tie between two classes, entropy is flat and TCC is at its steepest:
+
+# %%
+z = torch.tensor([[5.001, 5.0]], requires_grad=True)
+{f.__name__: torch.autograd.grad(f(z), z)[0].round(decimals=3) for f in (entropy, tcc)}
+
+# %% [markdown]
+# A sample at a tie is also the likeliest to be wrong, which is why a filter matters.
+#
+# ## The whole loss
+#
+# $$
+# \mathcal{L} = \mathcal{L}_\text{EM} + \lambda_1 \mathcal{L}_\text{SSM}
+#   + \lambda_2 \mathcal{L}_\text{TCC} , \qquad \lambda_2 = 1
+# $$ (retta-whole)
+#
+# $\mathcal{L}_\text{EM}$ is not TENT's loss but DeYO's {cite}`lee2024deyo`. It keeps the samples
+# whose entropy is low and whose prediction suffers when the image's tiles are shuffled, and it
+# weighs them. So the baseline for ReTTA's own terms is DeYO. [The guide](../guide/methods) lists
+# the choices that the slides leave open, and ours.

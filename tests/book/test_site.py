@@ -1,0 +1,142 @@
+"""The built site: its files, its second build, and what a browser shows."""
+
+import functools
+import json
+import re
+import shutil
+import sys
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+import pytest
+from bs4 import BeautifulSoup
+from building import TABLE_1, build, clone
+from commands import PROJECT
+
+from tta.runs.notebooks import find_notebooks
+from tta.runs.store import Store
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    result = build(folder := clone(tmp_path_factory.mktemp("clone")))
+    assert result.returncode == 0, result.stderr
+    return folder
+
+
+@pytest.fixture(scope="module")
+def site(checkout):
+    return checkout / "_build" / "html"
+
+
+@pytest.fixture(scope="module")
+def pages(site):
+    paths = [*site.glob("generated/*.html"), *site.glob("guide/*.html"), site / "references.html"]
+    assert len(paths) > 25
+    return {path: BeautifulSoup(path.read_text(), "html.parser") for path in sorted(paths)}
+
+
+def test_the_site_holds_no_local_path(checkout, site):
+    files = [path for path in site.rglob("*") if path.suffix in (".html", ".ipynb")]
+    for local in (checkout, PROJECT, sys.prefix):
+        assert not [path for path in files if str(local) in path.read_text()]
+
+
+def test_every_link_within_the_site_arrives(pages):
+    for path, page in pages.items():
+        for link in (urlsplit(a["href"]) for a in page.select("a[href]")):
+            if not link.scheme:
+                target = (path.parent / unquote(link.path)).resolve() if link.path else path
+                assert target.exists(), (path.name, link)
+                if link.fragment and target in pages:
+                    assert pages[target].find(id=unquote(link.fragment)), (path.name, link)
+
+
+def test_figures_have_alt_text_and_notebooks_a_download(pages):
+    images = [image for page in pages.values() for image in page.select("article img")]
+    assert len(images) > 10 and all(len(image.get("alt", "").split()) > 4 for image in images)
+    for path, page in pages.items():
+        if (PROJECT / "notebooks" / f"{path.stem}.py").exists():
+            assert page.select(f'a[href$="{path.stem}.ipynb"]'), path.name
+
+
+class Quiet(SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def address(site):
+    with ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Quiet, directory=site)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    api = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium")
+    with api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture(params=["1280-light", "1280-dark", "390-light", "390-dark"])
+def tab(request, browser, address):
+    """A tab that may ask nothing of any other server."""
+    width, scheme = request.param.split("-")
+    viewport, outside = {"width": int(width), "height": 900}, []
+    tab = browser.new_page(base_url=address, viewport=viewport, color_scheme=scheme)
+    tab.route(
+        lambda url: not url.startswith(address),
+        lambda route: (outside.append(route.request.url), route.abort()),
+    )
+    yield tab
+    tab.close()
+    assert not outside
+
+
+def test_maths_renders_and_no_page_is_wider_than_the_window(tab, site, pages):
+    for path, page in pages.items():
+        tab.goto(path.relative_to(site).as_posix())
+        if formulas := len(page.select("article .math")):
+            tab.evaluate("MathJax.startup.promise")
+            assert tab.locator("article .math mjx-container").count() == formulas, path.name
+            assert not tab.locator("mjx-merror").count(), path.name
+        assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth"), path.name
+
+
+def test_a_wide_table_shows_its_mean_column(tab):
+    tab.goto(f"generated/{TABLE_1}.html")
+    box = tab.locator(".tta-table th", has_text="Mean").first.bounding_box()
+    assert box["x"] + box["width"] <= tab.viewport_size["width"]
+
+
+def test_the_menu_and_the_search_lead_to_a_page(tab):
+    tab.goto("generated/front_page.html")
+    if tab.viewport_size["width"] < 1000:
+        tab.locator(".primary-toggle:visible").first.click()
+    tab.locator(".bd-sidebar-primary a:visible", has_text="The claims").click()
+    tab.wait_for_url("**/claims.html")
+    tab.goto("search.html?q=Hessian")
+    tab.locator("#search-results a[href*=chapter_notes]").first.wait_for()
+
+
+def test_a_changed_record_redoes_its_pages_and_the_claims_and_no_more(checkout):
+    def executed():
+        result = build(checkout)
+        assert result.returncode == 0, result.stderr
+        return re.findall(r"executing (\w+)", result.stdout)
+
+    claims = checkout / "_build" / "html" / "generated" / "claims.html"
+    before = claims.read_text()
+    assert executed() == []
+    run = next(run for run in find_notebooks([TABLE_1])[0].runs({}) if run.method.name == "tea")
+    record = json.loads((path := Store(checkout / "results").path(run)).read_text())
+    record["batches"]["correct"][0] = 0
+    path.write_text(json.dumps(record))
+    assert executed() == [TABLE_1] and claims.read_text() != before

@@ -1,0 +1,54 @@
+"""The package as a user installs it, away from the checkout."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from building import clone
+from PIL import Image
+
+NETS = """
+from torch import nn
+
+def build():
+    return nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.Flatten(), nn.Linear(144, 2))
+"""
+
+
+def files(folder):
+    return {path for path in folder.rglob("*") if "__pycache__" not in path.parts}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_commands_work_and_write_to_the_users_folder(tmp_path, source):
+    checkout, installed, home = clone(tmp_path / "clone"), tmp_path / "installed", tmp_path / "home"
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    if source == "wheel":
+        subprocess.run([*pip, "wheel", "--no-deps", "-w", tmp_path, checkout], check=True)
+        (package,) = tmp_path.glob("*.whl")
+    else:
+        git = ["git", "-C", checkout, "-c", "user.name=test", "-c", "user.email=test@example.org"]
+        for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "all"]):
+            subprocess.run([*git, *words], check=True)
+        package = f"git+{checkout.as_uri()}"
+    subprocess.run([*pip, "install", "--no-deps", "--target", installed, package], check=True)
+    before = files(installed)
+
+    for k in range(8):
+        (folder := home / "photos" / str(k % 2)).mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (8, 8), (30 * k, 0, 0)).save(folder / f"{k}.png")
+    (home / "nets.py").write_text(NETS)
+
+    def tta(words):
+        environment = os.environ | {"PYTHONPATH": str(installed), "XDG_CACHE_HOME": str(tmp_path)}
+        command = [installed / "bin" / "tta", *words.split()]
+        result = subprocess.run(command, cwd=home, env=environment, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    assert "aea_table_01_cifar10" in tta("list")
+    assert "TENT" in tta("compare nets:build photos --size 8 --methods tent")
+    assert "AEA" in tta("reproduce aea_table_01 --scale smoke -p corruptions fog")
+    assert list(home.glob("results/smoke/records/*.json")) and files(installed) == before
