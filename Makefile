@@ -9,7 +9,7 @@ book: install
 	@echo "Open _build/html/index.html"
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 test-slow: install
 	$(BIN)/pip install --editable '.[browser]'

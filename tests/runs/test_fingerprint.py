@@ -108,19 +108,19 @@ loss = Mine()
 @pytest.mark.parametrize(
     "cell",
     [
-        "import mine.terms\ndef loss(z): return mine.terms.term(z)",
-        "def loss(z):\n    from mine.terms import term\n    return term(z)",
+        "import ours.terms\ndef loss(z): return ours.terms.term(z)",
+        "def loss(z):\n    from ours.terms import term\n    return term(z)",
     ],
 )
 def test_an_edit_in_the_researchers_own_package_changes_it(tmp_path, monkeypatch, cell):
-    (tmp_path / "mine").mkdir()
+    (tmp_path / "ours").mkdir()
     monkeypatch.syspath_prepend(tmp_path)
     hashes = set()
     for body in ("z", "2 * z"):
-        (tmp_path / "mine" / "terms.py").write_text(f"def term(z): return {body}")
+        (tmp_path / "ours" / "terms.py").write_text(f"def term(z): return {body}")
         importlib.invalidate_caches()
         hashes.add(fingerprint(defined_by(cell)))
-        del sys.modules["mine"], sys.modules["mine.terms"]
+        del sys.modules["ours"], sys.modules["ours.terms"]
     assert len(hashes) == 2
 
 

@@ -171,12 +171,16 @@ class FilteringLearner(Learner):
         rows = as_rows(logits)
         selection = self.select(images, rows)
         self.log["kept"] = float(selection.kept.float().mean())
-        if self.log["kept"]:
+        if self.log["kept"] or self.has_unfiltered_term():
             self.step(self.descent(images, rows, selection))
         return logits
 
     def select(self, images: Tensor, logits: Tensor) -> Selection:
         raise NotImplementedError
+
+    def has_unfiltered_term(self) -> bool:
+        """Whether the loss can teach something even when no sample is kept."""
+        return False
 
     def descent(self, images: Tensor, logits: Tensor, selection: Selection) -> Gradients:
         """The gradient to step with. ReTTA adds its terms here."""

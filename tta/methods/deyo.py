@@ -68,6 +68,9 @@ class Deyo(FilteringLearner):
     }
     requires = (Need.WHOLE_IMAGE,)
 
+    def has_unfiltered_term(self) -> bool:
+        return bool(self.options.sfea_weight)
+
     def select(self, images: Tensor, logits: Tensor) -> Selection:
         entropies = entropy(logits)
         sure = entropies < self.options.entropy_margin
