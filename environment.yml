@@ -39,6 +39,7 @@ dependencies:
   - mypy
   - psutil
   - pytest
+  - pytest-xdist
   - ruff
   - pip
   - pip:  # adds what conda-forge lacks: sphinx-mathjax-offline and imagecorruptions
