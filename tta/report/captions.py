@@ -144,12 +144,16 @@ def _own_options(rows: Rows) -> list[str]:
     own = {label: options for label, r in rows.items() if (options := r[0].run.own_options)}
     if len(own) > 6:  # a sweep
         names = dict.fromkeys(name for options in own.values() for name in options)
-        varied = (f"{n} = {_listed(str(o[n]) for o in own.values() if n in o)}" for n in names)
+        varied = (f"{n} = {_listed(_rounded(o[n]) for o in own.values() if n in o)}" for n in names)
         return [f"Besides the defaults: {'; '.join(varied)}."]
     return [
-        f"{label} sets {', '.join(f'{name} = {value}' for name, value in options.items())}."
+        f"{label} sets {', '.join(f'{name} = {_rounded(value)}' for name, value in options.items())}."
         for label, options in own.items()
     ]
+
+
+def _rounded(value: object) -> str:
+    return str(float(f"{value:.4g}") if isinstance(value, float) else value)
 
 
 def _seeds(rows: Rows) -> str:

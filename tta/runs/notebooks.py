@@ -70,7 +70,7 @@ class Notebook:
                 resources={"metadata": {"path": str(PROJECT)}},  # `cwd` would move this process
                 progress_bar=False,
                 kernel_manager_class=_this_python(),
-                extra_arguments=["--IPKernelApp.log_level=ERROR"],
+                extra_arguments=["--IPKernelApp.log_level=CRITICAL"],  # it logs its own shutdown
             )
         except papermill.PapermillExecutionError as error:
             raise self._failure(error.ename, error.evalue, error.source) from error
