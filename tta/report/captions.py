@@ -147,7 +147,7 @@ def _own_options(rows: Rows) -> list[str]:
         varied = (f"{n} = {_listed(_rounded(o[n]) for o in own.values() if n in o)}" for n in names)
         return [f"Besides the defaults: {'; '.join(varied)}."]
     return [
-        f"{label} sets {', '.join(f'{name} = {_rounded(value)}' for name, value in options.items())}."
+        f"{label} sets {', '.join(f'{n} = {_rounded(value)}' for n, value in options.items())}."
         for label, options in own.items()
     ]
 
