@@ -50,6 +50,12 @@ runs = {
     for label, (method, options) in losses.items()
     for part, trainable in trained.items()
 }
+another = cifar.replace(seeds=(max(cifar.seeds) + 1,))
+repeated = {
+    "TENT": another.runs("tent", trainable="feature_extractor"),
+    "EM + SFEA": another.runs("aea", trainable="feature_extractor", lcs_weight=0),
+}
+runs |= repeated
 
 # %% [markdown]
 # ## The result
@@ -59,6 +65,7 @@ runs = {
 
 # %% tags=["hide-input"]
 records = lab.records(runs)
+repeats = {label: records.pop(label) for label in repeated}
 frame = report.errors(records)
 frame[["row", "trained"]] = frame.row.str.split(", ", expand=True)
 quoted = report.published("aea", 14)["mean"]
@@ -76,6 +83,14 @@ report.mean_table(frame, "trained", "error", "Mean online error in %.", setting,
 report.error_table(records, benchmark="cifar10_c")
 
 # %% [markdown]
+# At the `reduced` scale SFEA does harm once the feature extractor trains, against the paper. Our
+# steps in that mode match a reference trajectory in the tests. Here are the two rows again, with
+# another seed:
+
+# %% tags=["hide-input"]
+report.error_table(repeats, benchmark="cifar10_c")
+
+# %% [markdown]
 # ## The claims
 #
 # Margins are points of error, with the whole feature extractor training.
@@ -91,8 +106,9 @@ def helps(term: str, before: str, after: str) -> report.Claim:
 report.verdicts(lab.scale, helps("SFEA", "TENT", "EM + SFEA"), helps("LCS", "EM + SFEA", "AEA"))
 
 # %% [markdown]
-# Training more parameters at the same rate is, among other things, a longer step. If the added
-# terms work partly by lengthening the step, they have less to add here.
+# The rule counts corruptions as its samples, and SFEA's harm varies so much among them that the
+# interval is wide. Training more parameters at the same rate is, among other things, a longer
+# step, and so is adding SFEA. The two together may overshoot; we have not tried a lower rate.
 
 # %% tags=["remove-input"]
 report.remake(lab)
