@@ -52,8 +52,9 @@ runs = {
 }
 another = cifar.replace(seeds=(max(cifar.seeds) + 1,))
 repeated = {
-    "TENT": another.runs("tent", trainable="feature_extractor"),
-    "EM + SFEA": another.runs("aea", trainable="feature_extractor", lcs_weight=0),
+    label: another.runs(method, trainable="feature_extractor", **options)
+    for label, (method, options) in losses.items()
+    if label != "AEA"
 }
 runs |= repeated
 

@@ -10,6 +10,12 @@ from tta import cli
 NAMES = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 
 
+@pytest.fixture(autouse=True)
+def forget_the_users_module():
+    yield
+    sys.modules.pop("mine", None)
+
+
 @pytest.fixture
 def toy():
     model = digit_reader()

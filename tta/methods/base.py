@@ -164,7 +164,7 @@ class Selection(NamedTuple):
 
 
 class FilteringLearner(Learner):
-    """Learns from the samples that `select` keeps, and takes no step when it keeps none."""
+    """Learns from the samples that `select` keeps. With none, only an unfiltered term steps."""
 
     def __call__(self, images: Tensor) -> Tensor:
         logits = self.forward(images)

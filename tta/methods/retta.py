@@ -42,7 +42,7 @@ class Retta(FilteringLearner):
 
     def descent(self, images: Tensor, logits: Tensor, selection: Selection) -> Gradients:
         o = self.options
-        if not selection.kept.any():  # only SAR steps then
+        if not selection.kept.any():  # ReTTA's terms weigh the kept samples; the base's may not
             return super().descent(images, logits, selection)
         shares = self.shares(selection)
         loss = o.entropy_weight * selection.loss + o.tcc_weight * (shares * tcc(logits)).sum()

@@ -153,7 +153,9 @@ def _own_options(rows: Rows) -> list[str]:
 
 
 def _rounded(value: object) -> str:
-    return str(float(f"{value:.4g}") if isinstance(value, float) else value)
+    if value is None:
+        return "none"
+    return f"{float(f'{value:.4g}'):g}" if isinstance(value, float) else str(value)
 
 
 def _seeds(rows: Rows) -> str:
@@ -210,13 +212,8 @@ def _departures(records: list[Record], paper: Benchmark) -> list[str]:
 
 
 def _differences(pairs: dict[str, tuple[object, object]]) -> list[str]:
-    def plain(value: object) -> str:
-        if value is None:
-            return "none"
-        return f"{value:g}" if isinstance(value, float) else str(value)
-
     texts = (
-        f"{name} {plain(ours)} (paper: {plain(theirs)})"
+        f"{name} {_rounded(ours)} (paper: {_rounded(theirs)})"
         for name, (ours, theirs) in pairs.items()
         if ours != theirs
     )
