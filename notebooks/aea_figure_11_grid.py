@@ -46,7 +46,7 @@ lab = Lab.of("aea_figure_11", globals())
 # it.
 
 # %% tags=["runs"]
-cifar = lab.benchmark("cifar10_c", "sweep")
+cifar = lab.benchmark("cifar10_c", "grid")
 grid = {f"{a:g}, {b:g}": (a, b) for a in (0.5, 1.0, 2.0, 4.0) for b in (10.0, 25.0, 50.0, 100.0)}
 runs = {cell: cifar.runs("aea", sfea_weight=a, lcs_weight=b) for cell, (a, b) in grid.items()}
 runs["TENT"] = cifar.runs("tent")

@@ -98,6 +98,7 @@ def _budgets(seed: int, few: tuple[str, ...], short: int, long: int) -> dict[str
         "baseline": one_seed,
         "short": one_seed | {"images": short},
         "sweep": sweep,
+        "grid": one_seed | {"corruptions": few[:2]},
         "costly": sweep | {"images": short},
         "costliest": sweep | {"images": max(short // 8, 64)},
         "match": {"corruptions": few, "images": long},
