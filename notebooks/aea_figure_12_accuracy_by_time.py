@@ -43,7 +43,8 @@ lab = Lab.of("aea_figure_12", globals())
 # %% [markdown]
 # These runs are made for the clock. They name their kind of device, and are refused if they come
 # from different machines. TEA and TTT get ten batches, which already take longer than TENT's
-# whole stream.
+# whole stream. Every batch is charged its method's median step, which leaves out the warm-up of a
+# process and any stall of the machine.
 
 # %% tags=["runs"]
 kind = "cuda" if lab.device.startswith("cuda") else "cpu"
@@ -67,10 +68,13 @@ runs = {
 # %% tags=["hide-input"]
 records = lab.records(runs)
 frame = report.by_batch(records, window=30)
-frame["seconds"] = frame.groupby(["row", "batches"]).seconds.transform("mean")  # one axis for seeds
+steps = frame.groupby(["row", "corruption", "seed"], sort=False).seconds.diff()
+step = steps.fillna(frame.seconds).groupby(frame.row, sort=False).median()
+frame["seconds"] = frame.batches * frame.row.map(step)
 axes = report.panels(height=3.4)
 report.lines(axes, frame[frame.batches >= min(5, short.batches - 1)], "seconds", "accuracy")
 axes.set_xscale("log")
+axes.xaxis.set_major_formatter("{x:g}")
 report.figure(
     axes,
     "Online accuracy over the last 30 batches, against the time spent, from the fifth batch on.",
@@ -78,8 +82,6 @@ report.figure(
 )
 
 # %% tags=["remove-input"]
-steps = report.by_batch(records).groupby(["row", "corruption", "seed"], sort=False).seconds.diff()
-step = steps.groupby(frame.row, sort=False).median()
 ratios = ", ".join(f"{label} {ratio:.2f}" for label, ratio in (step / step["TENT"]).items())
 report.Prose(f"TENT's median step takes {1000 * step['TENT']:.0f} ms. In those units: {ratios}.")
 
@@ -94,7 +96,7 @@ budget = frame[frame.row == "TENT"].seconds.max() / 2
 
 
 def in_time(record: Record) -> float:
-    last = max(1, record.column("seconds").cumsum().searchsorted(budget))
+    last = min(max(1, int(budget / step[report.title(record.run.method.name)])), cifar.batches)
     correct, samples = (record.column(c)[last // 2 : last].sum() for c in ("correct", "samples"))
     return 100 * correct / samples
 

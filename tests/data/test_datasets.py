@@ -14,11 +14,10 @@ import pytest
 from PIL import Image
 
 from tta.data.cifar import CIFAR
-from tta.data.corruptions import CORRUPTIONS
-from tta.data.datasets import DATASETS, install_clean, load_split
+from tta.data.clean import install_clean, load_split
 from tta.data.images import LabelledImages
-from tta.data.released import install_released
 from tta.data.shifts import Shift
+from tta.data.streams import Stream
 
 RNG = np.random.default_rng(0)
 SPLITS = {
@@ -76,6 +75,10 @@ def test_every_form_gives_the_same_images_in_the_same_order(forms, form):
     assert_installed(forms / "data")
 
 
+def test_the_publishers_folder_in_the_data_folder_is_imported(forms):
+    assert_installed(forms / "unpacked")
+
+
 def test_a_download(served, forms):
     install_clean("cifar10", forms / "data")
     assert_installed(forms / "data")
@@ -116,20 +119,6 @@ def test_missing_data_names_the_command(tmp_path):
         Shift("cifar10", "fog", 5, "released").require(tmp_path)
 
 
-def test_a_severity_is_its_block_of_the_released_file(tmp_path, monkeypatch):
-    monkeypatch.setitem(DATASETS, "cifar10", replace(DATASETS["cifar10"], test_images=4))
-    severities = np.arange(1, 6, dtype=np.uint8).repeat(4 * 32 * 32 * 3).reshape(20, 32, 32, 3)
-    (source := tmp_path / "CIFAR-10-C").mkdir()
-    for corruption in CORRUPTIONS:
-        np.save(source / corruption, severities)
-    with pytest.raises(ValueError, match="lacks labels"):
-        install_released("cifar10_c", tmp_path / "data", source)
-    np.save(source / "labels", np.arange(20) % 4)
-    install_released("cifar10_c", tmp_path / "data", source)
-    test_set = Shift("cifar10", "fog", 3, "released").load(tmp_path / "data")
-    assert (test_set.images == 3).all() and test_set.labels.tolist() == [0, 1, 2, 3]
-
-
 def test_images_are_corrupted_once_and_a_torn_cache_is_rebuilt(tmp_path):
     shift = Shift("digits", "fog", 5, "regenerated")
     first = shift.load(tmp_path).images
@@ -137,3 +126,16 @@ def test_images_are_corrupted_once_and_a_torn_cache_is_rebuilt(tmp_path):
     (cache,) = tmp_path.glob("digits/*/fog-5.npy")
     cache.write_bytes(cache.read_bytes()[:500])
     assert np.array_equal(shift.load(tmp_path).images, first)
+
+
+def test_a_second_pass_has_the_same_images_corrupted_anew(tmp_path):
+    once, twice = (
+        Shift("digits", "gaussian_noise", 5, "regenerated", passes=n).load(tmp_path)
+        for n in (None, 2)
+    )
+    assert np.array_equal(twice.images[:512], once.images)
+    assert np.array_equal(twice.labels[512:], once.labels)
+    assert 0 < np.abs(twice.images[512:].astype(int) - once.images).mean() < 30
+    order = np.concatenate(Stream(1024, 100, passes=2).indices(twice.labels, seed=3))
+    assert order[:512].tolist() == Stream(512, 512).indices(once.labels, seed=3)[0].tolist()
+    assert sorted(order[512:]) == list(range(512, 1024)) and any(order[512:] - 512 != order[:512])

@@ -15,7 +15,7 @@ def folder(tmp_path):
     for name in ("n02", "n01"):
         (tmp_path / name).mkdir()
         Image.fromarray(CHECKERBOARD).save(tmp_path / name / "image.PNG")
-    return ImageFolder.scan(tmp_path, classes=2)
+    return ImageFolder.scan(tmp_path, classes=2, images=2)
 
 
 def test_the_order_is_ttabs_and_the_short_batch_is_kept():

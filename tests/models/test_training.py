@@ -5,7 +5,7 @@ import safetensors.torch
 import torch
 from helpers import changed, state_of
 
-from tta.data.datasets import load_split
+from tta.data.clean import load_split
 from tta.data.images import LabelledImages, to_input
 from tta.files import RESULTS
 from tta.models import training

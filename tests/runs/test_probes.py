@@ -6,7 +6,7 @@ import torch
 
 import tta
 from tta import report
-from tta.data.datasets import load_split
+from tta.data.clean import load_split
 from tta.data.images import to_input
 from tta.losses import energy
 from tta.runs import probes

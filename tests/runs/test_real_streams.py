@@ -6,7 +6,7 @@ import torch
 from helpers import REFERENCE
 
 import tta
-from tta.data.datasets import load_split
+from tta.data.clean import load_split
 from tta.data.images import to_input
 from tta.data.shifts import Shift
 from tta.data.streams import Stream

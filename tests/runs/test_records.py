@@ -22,8 +22,11 @@ def first_record(lab, method, **options):
 def test_a_record_of_format_1_opens_whole():
     (path,) = (Path(__file__).parent / "format_1").glob("*.json")
     opened = read_record(path).model_dump(mode="json", exclude_unset=True)
-    assert opened["run"]["model"]["source"].pop("width") is None  # a field that it lacks
-    assert opened == json.loads(path.read_text())
+    stored = json.loads(path.read_text())
+    for part in (lambda r: r["model"]["source"], lambda r: r["shift"], lambda r: r["stream"]):
+        for name in part(opened["run"]).keys() - part(stored["run"]).keys():
+            assert part(opened["run"]).pop(name) is None  # a field that it lacks
+    assert opened == stored
 
 
 def test_every_committed_record_opens_and_is_small():

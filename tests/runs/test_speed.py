@@ -78,3 +78,12 @@ def test_another_file_is_not_overwritten(lab, tmp_path):
 def test_every_method_is_timed(lab, tmp_path):
     measure(lab.model_copy(update={"batch_size": 8}), ["methods"], 1, tmp_path / "benchmark.json")
     assert len(speed_tables(tmp_path / "benchmark.json")["methods"].cells) == 20
+
+
+def test_a_metered_run_records_its_peak_memory(lab):
+    fog = lab.benchmark("cifar10_c").replace(corruptions=["fog"], seeds=[0], images=128)
+    metered = fog.replace(timed_on="cpu", metered=True)
+    records = lab.records({method: metered.runs(method) for method in ("bn", "tent")})
+    (bn,), (tent,) = records.values()
+    one_layer = 64 * 16 * 16 * 16 * 4 / 2**20  # MiB of the first stage's activations
+    assert bn.peak_mib > 2 * one_layer and tent.peak_mib > bn.peak_mib + one_layer

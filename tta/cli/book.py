@@ -9,7 +9,7 @@ import typer
 import yaml
 from typer import Argument, Option
 
-from tta.data.datasets import INSTALLABLE, install_clean
+from tta.data.clean import INSTALLABLE, install_clean
 from tta.data.released import RELEASED, install_released
 from tta.errors import InputError, require_known
 from tta.files import atomic_write, cache_dir

@@ -1,5 +1,6 @@
 """Images in one folder per class, decoded only when a batch asks for them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,39 +16,55 @@ from tta.errors import InputError
 class ImageFolder:
     files: list[str]
     labels: NDArray[np.int64]
-    crop: bool = False  # the shorter side to 256 px, then the central 224
+    crop: bool = False  # as `resized_and_cropped`
 
     @classmethod
-    def scan(cls, root: Path, classes: int, crop: bool = False) -> "ImageFolder":
+    def scan(
+        cls, root: Path, classes: int, images: int | None, crop: bool = False
+    ) -> "ImageFolder":
         """A class's number is the rank of its folder's name, so all `classes` must be there."""
         folders = sorted(path for path in root.glob("[!._]*") if path.is_dir())
-        if len(folders) != classes:
-            raise InputError(
-                f"{root} holds {len(folders)} class folders, not {classes}. "
-                "Unpack the whole set there, or point `--data` at the folder that has it."
-            )
+        require_count(root, len(folders), classes, "class folders")
         found = [
             (str(file), label)
             for label, folder in enumerate(folders)
-            for file in sorted(folder.glob("[!.]*"))
+            for file in sorted([*folder.glob("[!.]*"), *folder.glob("images/[!.]*")])
             if file.suffix.lower() in (".jpeg", ".jpg", ".png")
         ]
         labels = np.array([label for _, label in found], np.int64)
+        fewest = folders[np.bincount(labels, minlength=classes).argmin()].name
+        require_count(root, len(found), images or len(found), f"images (the fewest in {fewest})")
         return cls([file for file, _ in found], labels, crop)
 
     def __len__(self) -> int:
         return len(self.files)
 
     def read(self, indices: NDArray[np.integer]) -> Pixels:
-        return np.stack([_decode(self.files[index], self.crop) for index in indices])
+        images = (decode(self.files[index]) for index in indices)
+        return stacked(map(resized_and_cropped, images) if self.crop else images)
 
 
-def _decode(path: str, crop: bool) -> Pixels:
-    from torchvision.transforms.functional import center_crop, resize
+def require_count(folder: Path, found: int, wanted: int, what: str) -> None:
+    if found != wanted:
+        raise InputError(
+            f"{folder} holds {found:,} {what}, not {wanted:,}. Unpack the whole set there."
+        )
 
+
+def decode(path: str | Path, mode: str = "RGB") -> Image.Image:
     try:
         with Image.open(path) as image:
-            rgb = image.convert("RGB")
+            return image.convert(mode)
     except OSError as error:
         raise InputError(f"{path} is not a readable image ({error}). Copy it again.") from error
-    return np.asarray(center_crop(resize(rgb, 256), 224) if crop else rgb)
+
+
+def resized_and_cropped(image: Image.Image) -> Image.Image:
+    """The shorter side to 256 px, then the central 224."""
+    from torchvision.transforms.functional import center_crop, resize
+
+    return center_crop(resize(image, 256), 224)
+
+
+def stacked(images: Iterable[Image.Image]) -> Pixels:
+    return np.stack([np.asarray(image) for image in images])

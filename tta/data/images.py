@@ -15,10 +15,13 @@ Pixels = NDArray[np.uint8]
 @dataclass(frozen=True)
 class LabelledImages:
     images: Pixels  # N × H × W × 3
-    labels: NDArray[np.int64]
+    labels: NDArray[np.integer]  # N, or N × H × W
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def __getitem__(self, part: slice) -> "LabelledImages":
+        return LabelledImages(self.images[part], self.labels[part])
 
     def read(self, indices: NDArray[np.integer]) -> Pixels:
         return np.asarray(self.images[indices])

@@ -1,16 +1,17 @@
-"""Corrupted test sets: regenerated from the clean images and cached, or read as released."""
+"""Shifted test sets: a natural domain, or a corruption that is regenerated or read as released."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from PIL import Image
 
-from tta.data import imagenet
+from tta.data.clean import load_split
 from tta.data.corruptions import REVISION, corrupt
-from tta.data.datasets import load_split
-from tta.data.folders import ImageFolder
-from tta.data.images import LabelledImages
+from tta.data.datasets import DATASETS
+from tta.data.folders import ImageFolder, resized_and_cropped, stacked
+from tta.data.images import LabelledImages, Pixels
 from tta.data.released import load_released
 from tta.files import atomic_write, exclusive
 
@@ -23,10 +24,16 @@ class Shift:
     """A test set under one corruption. Like the released files, it is one draw for every seed."""
 
     dataset: str
-    corruption: str
+    corruption: str  # or the name of a domain, whose severity is 0
     severity: int
     origin: Origin
     revision: int = REVISION
+    passes: int | None = None  # the set comes so many times, corrupted anew for each
+    resized: bool | None = None  # after corrupting, to 256 px and cropped to 224, as TTAB does
+
+    @property
+    def natural(self) -> bool:
+        return self.corruption in DATASETS[self.dataset].domains
 
     def require(self, data: Path) -> None:
         """Raise now if what this is made from is missing from the folder `data`."""
@@ -36,21 +43,32 @@ class Shift:
             load_split(self.dataset, "test", data)
 
     def load(self, data: Path) -> TestSet:
-        if self.dataset == "imagenet":
-            return imagenet.corrupted_set(data, self.corruption, self.severity)
-        if self.origin == "released":
-            return load_released(self.dataset, self.corruption, self.severity, data)
-        return self._regenerated(data)
+        if self.natural:
+            return load_split(self.dataset, self.corruption, data)
+        if self.origin == "regenerated":
+            return self._regenerated(data)
+        released = load_released(self.dataset, self.corruption, self.severity, data)
+        if isinstance(released, ImageFolder):
+            return replace(released, crop=bool(self.resized))
+        return released
 
     def _regenerated(self, data: Path) -> LabelledImages:
-        clean = load_split(self.dataset, "test", data)
+        clean, passes = load_split(self.dataset, "test", data), range(self.passes or 1)
+        labels = np.concatenate([clean.labels for _ in passes])
+        variant = f"-x{self.passes}" * bool(self.passes) + "-resized" * bool(self.resized)
         folder = data / self.dataset / f"regenerated-{self.revision}"
-        path = folder / f"{self.corruption}-{self.severity}.npy"
+        path = folder / f"{self.corruption}-{self.severity}{variant}.npy"
         with exclusive(path):
             try:
-                return LabelledImages(np.load(path, "r"), clean.labels)  # mapped: workers share it
+                return LabelledImages(np.load(path, "r"), labels)  # mapped: workers share it
             except (OSError, ValueError, EOFError):  # absent or damaged
-                images = corrupt(clean.images, self.corruption, self.severity)
+                images = np.concatenate([self._corrupted(clean.images, seed) for seed in passes])
             with atomic_write(path) as file:
                 np.save(file, images)
-        return LabelledImages(images, clean.labels)
+        return LabelledImages(images, labels)
+
+    def _corrupted(self, clean: Pixels, seed: int) -> Pixels:
+        images = corrupt(clean, self.corruption, self.severity, seed)
+        if self.resized:
+            return stacked(resized_and_cropped(Image.fromarray(image)) for image in images)
+        return images

@@ -13,7 +13,7 @@ from tta.data.images import Pixels
 from tta.data.shifts import TestSet
 from tta.errors import InputError
 
-Batch = tuple[Pixels, NDArray[np.int64]]
+Batch = tuple[Pixels, NDArray[np.integer]]
 Order = Literal["shuffled", "stored", "by_class", "sampled_by_class"]
 
 _DRAWS_PER_CLASS = 100
@@ -24,11 +24,12 @@ _LOADERS = 4  # threads, each one batch ahead; Pillow decodes without the interp
 
 @dataclass(frozen=True)
 class Stream:
-    """The first `images` of one pass. A short last batch is kept."""
+    """The first `images` of a pass over a test set. A short last batch is kept."""
 
     images: int
     batch_size: int
     order: Order = "shuffled"
+    passes: int | None = None  # the set holds so many copies, which come in turn
 
     @property
     def label_shift(self) -> bool:
@@ -47,7 +48,10 @@ class Stream:
     def indices(self, labels: NDArray[np.integer], seed: int) -> list[NDArray[np.int64]]:
         """Which images each batch holds."""
         self.require(len(labels), int(labels.max()) + 1)
-        order = _ORDERS[self.order](labels, seed)
+        copies = np.split(np.arange(len(labels)), self.passes or 1)
+        order = np.concatenate(
+            [c[_ORDERS[self.order](labels[c], seed + (k << 32))] for k, c in enumerate(copies)]
+        )
         return np.split(order[: self.images], range(self.batch_size, self.images, self.batch_size))
 
     def batches(self, test_set: TestSet, seed: int) -> Iterator[Batch]:

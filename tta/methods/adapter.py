@@ -42,7 +42,7 @@ def adapt(
     Args:
         model: any module that returns logits. It is never changed.
         method: a name from `list_methods()`, or a function from N × K logits to a loss.
-        protocol: whose defaults to use: "standard", "ttab", "imagenet" or "continual".
+        protocol: whose defaults to use: "standard", "ttab", "imagenet", "continual" or "oasis".
         seed: of everything that the method draws at random.
         precision: "float32", "bfloat16", or "auto" for the fastest that is safe here.
         mean, std: the normalisation that the images already have, for methods that augment.

@@ -75,4 +75,6 @@ PROTOCOLS: dict[str, Values] = {
     "ttab": {"optimizer": "nesterov", "lr": 1e-3},  # Zhao et al. (2023), as AEA uses it
     "imagenet": {"optimizer": "sgd", "lr": imagenet_lr},  # SAR, DeYO and ReTTA
     "continual": {"optimizer": "adam", "lr": 1e-3},  # CoTTA on CIFAR
+    # The lowest rate of Volpi et al.'s sweep, and in the long run the same step as `ttab` takes.
+    "oasis": {"optimizer": "plain_sgd", "lr": 1e-2},
 }

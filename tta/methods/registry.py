@@ -1,7 +1,7 @@
 """Methods by name, and their options resolved."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,6 +18,7 @@ from tta.methods.cotta import Cotta
 from tta.methods.custom import LossFunction, from_loss, name_of
 from tta.methods.deyo import Deyo
 from tta.methods.eata import Eata
+from tta.methods.frame_by_frame import frame_by_frame
 from tta.methods.memo import Memo
 from tta.methods.note import Note
 from tta.methods.options import PROTOCOLS, Options, Setting
@@ -111,6 +112,13 @@ class Choice:
 
 
 def choose(method: str | LossFunction, protocol: str, options: Mapping[str, Any]) -> Choice:
+    choice = _choose(method, protocol, options)
+    if protocol != "oasis":
+        return choice
+    return replace(choice, method=frame_by_frame(choice.name, choice.method, bool(choice.function)))
+
+
+def _choose(method: str | LossFunction, protocol: str, options: Mapping[str, Any]) -> Choice:
     if callable(method):
         return Choice(
             name_of(method), from_loss(method, name_of(method)), protocol, options, method

@@ -17,6 +17,23 @@ def crop_and_flip(images: Tensor, padding: int, generator: torch.Generator) -> T
     return crops.permute(0, 3, 1, 2)
 
 
+def crop_and_jitter(images: Tensor, generator: torch.Generator) -> Tensor:
+    """The augmentation usual on PACS, drawn anew for each of N × 3 × H × W images."""
+    from torchvision.transforms import v2
+
+    transform = v2.Compose(
+        [
+            v2.RandomResizedCrop(tuple(images.shape[2:]), scale=(0.7, 1.0)),
+            v2.RandomHorizontalFlip(),
+            v2.ColorJitter(0.3, 0.3, 0.3, 0.3),
+            v2.RandomGrayscale(),
+        ]
+    )
+    with torch.random.fork_rng(devices=[]):  # torchvision draws from the global generator
+        torch.default_generator.manual_seed(int(torch.randint(2**31, (), generator=generator)))
+        return torch.stack([transform(image) for image in images])
+
+
 def rotate(images: Tensor, turns: Tensor) -> Tensor:
     """Turn square image i by `turns[i]` quarter turns anticlockwise."""
     rotated = images.clone()

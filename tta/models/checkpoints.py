@@ -9,10 +9,10 @@ from typing import Any
 import safetensors.torch
 from torch import nn
 
-from tta.data.datasets import DATASETS
 from tta.errors import InputError
 from tta.files import atomic_write
-from tta.models.recipes import Pretrained, Recipe
+from tta.models.backbones import statistics
+from tta.models.recipes import Recipe
 from tta.models.training import untrained_model
 
 FORMAT = 1
@@ -39,12 +39,12 @@ def weight_hash(model: nn.Module) -> str:
 def save_checkpoint(
     path: Path, model: nn.Module, recipe: Recipe, clean_error: float, trained_on: dict[str, Any]
 ) -> None:
-    dataset = DATASETS[recipe.dataset]
+    mean, std = statistics(recipe)
     header = {
         "format": FORMAT,
         "recipe": asdict(recipe),
-        "mean": dataset.mean,
-        "std": dataset.std,
+        "mean": mean,
+        "std": std,
         "clean_error": round(clean_error, 2),
         "trained_on": trained_on,
     }
@@ -72,13 +72,3 @@ def load_checkpoint(path: Path, recipe: Recipe) -> SourceModel:
     mean, std = tuple(header["mean"]), tuple(header["std"])
     model.pretrained_cfg = {"mean": mean, "std": std}  # type: ignore[assignment]
     return SourceModel(model.eval(), mean, std, weight_hash(model), header["clean_error"])
-
-
-def load_pretrained(published: Pretrained) -> SourceModel:
-    import timm
-
-    model = timm.create_model(published.timm_name, pretrained=True).eval()
-    config = timm.data.resolve_model_data_config(model)
-    if published.statistics_of:
-        config = asdict(DATASETS[published.statistics_of])
-    return SourceModel(model, config["mean"], config["std"], weight_hash(model))

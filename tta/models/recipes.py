@@ -3,17 +3,27 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from tta.data.datasets import DATASETS
+
+_BACKBONES = {
+    "test_resnet": "toy ResNet",
+    "resnet18": "ResNet-18",
+    "resnet50": "ResNet-50",
+    "vit_small_patch16_224": "ViT-S/16",
+}
+
 
 @dataclass(frozen=True)
 class Recipe:
     """Everything that determines a source model. It is stored with the weights and in each record.
 
     LayerNorm means a ViT, trained by AdamW; the other norms a ResNet, trained by SGD with momentum
-    0.9. The weights kept are those after the last step.
+    0.9. The weights kept are those after the last step. A new field defaults to None, which keeps
+    the names of old records.
     """
 
     dataset: str
-    blocks: int  # per stage of a ResNet, or in all of a ViT
+    blocks: int  # per stage of a ResNet, or in all of a ViT; 0 with a backbone
     epochs: int
     lr: float
     schedule: Literal["one_cycle", "steps"]
@@ -29,6 +39,18 @@ class Recipe:
     crop_and_flip: bool = True
     seed: int = 2022
     revision: int = 1  # raise it when the same recipe would train another model
+    backbone: str | None = None  # a timm model; with a tag, training starts from those weights
+    backbone_share: float | None = None  # of the rate, for all but the new linear layers
+    side: int | None = None  # the backbone sees images resized to this shorter side
+    output_stride: int | None = None  # makes it a segmenter, by dilating its last stages
+    domain: str | None = None  # the only one that it learns from
+    images_per_epoch: int | None = None  # a random part, so that a long training saves often
+    label_smoothing: float | None = None
+    jitter: bool | None = None  # random resized crops, flips, colour jitter and greyscale
+
+    @property
+    def fine_tuned(self) -> bool:
+        return "." in (self.backbone or "")
 
     @property
     def transformer(self) -> bool:
@@ -36,6 +58,9 @@ class Recipe:
 
     @property
     def architecture(self) -> str:
+        if self.backbone:
+            name = _BACKBONES[self.backbone.split(".")[0]]
+            return f"dilated {name}" if self.output_stride else name
         if self.transformer:
             return f"ViT ({self.blocks} blocks of width {self.width})"
         return f"ResNet-{6 * self.blocks + 2}" + (" (GroupNorm)" if self.norm == "group" else "")
@@ -63,6 +88,20 @@ class Pretrained:
     revision: int = 1
 
 
+@dataclass(frozen=True)
+class WeightFile:
+    """Published weights that no hub serves. The user puts the file in the data folder."""
+
+    file: str
+    architecture: str
+    url: str
+    transformer: bool = False
+    norm: Literal["batch"] = "batch"
+    revision: int = 1
+
+
+Source = Recipe | Pretrained | WeightFile
+
 # TTAB's pre-training, on which AEA builds.
 _FULL = Recipe("cifar10", blocks=4, epochs=150, lr=0.1, schedule="steps", rotations=4)
 # What two CPU cores can afford. So few rotations give a noisy gradient, hence the lower weight.
@@ -80,10 +119,61 @@ _DIGITS: dict[str, Any] = {
     "crop_and_flip": False,
 }
 
-MODELS: dict[str, Recipe | Pretrained] = {
+# TTAB's for PACS. Its rotated copies would not fit one GPU in a single shard.
+_PACS_FULL = replace(
+    _FULL,
+    dataset="pacs",
+    blocks=0,
+    lr=0.01,
+    shards=4,
+    weight_decay=1e-4,
+    crop_and_flip=False,
+    backbone="resnet50.tv_in1k",
+    backbone_share=0.1,
+    label_smoothing=0.1,
+    jitter=True,
+)
+# The rest of the fine-tuning is our own choice: AEA gives no recipe.
+_TUNE: dict[str, Any] = {"blocks": 0, "schedule": "one_cycle", "rotations": 0, "batch_size": 64}
+_PACS = replace(
+    _PACS_FULL, **_TUNE, epochs=6, lr=0.03, shards=1, backbone="resnet18.a1_in1k", side=96
+)
+_TINY_FULL = Recipe(
+    "tinyimagenet", **_TUNE, epochs=10, lr=0.01, backbone="resnet50.tv_in1k", side=224
+)
+_TINY = replace(
+    _TINY_FULL, lr=0.03, backbone="resnet50.a1_in1k", side=None, images_per_epoch=10_000
+)
+_VIT_SMALL_FULL = Recipe(
+    "cifar10",
+    **_TUNE,
+    epochs=5,
+    lr=1e-4,
+    norm="layer",
+    weight_decay=0.05,
+    backbone="vit_small_patch16_224.augreg_in21k_ft_in1k",
+    side=224,
+)
+_SEGMENTER = Recipe(
+    "camvid",
+    **_TUNE | {"batch_size": 8},
+    epochs=8,
+    lr=0.05,
+    backbone="resnet18.a1_in1k",
+    side=180,
+    output_stride=8,
+)
+_VIT_BASE = Pretrained("vit_base_patch16_224.augreg_in21k_ft_in1k", "ViT-B/16", True, "layer")
+_STYLES = DATASETS["pacs"].domains
+
+# Those named tuned_… are too large to commit.
+MODELS: dict[str, Source] = {
     "resnet8_digits": replace(_SHORT, **_DIGITS, lr=0.1),
     "resnet8_gn_digits": replace(_GROUP_NORM, **_DIGITS),
     "vit_digits": replace(_VIT, **_DIGITS, width=32, lr=0.01),
+    "segmenter_digits": replace(
+        _SEGMENTER, dataset="digit_scenes", backbone="test_resnet", side=64, crop_and_flip=False
+    ),
     # One cycle leaves it underfitted, just over our limit of 10 % clean error.
     "resnet26_cifar10": replace(_SHORT, epochs=28, restart_epoch=18, restart_lr=0.05),
     "resnet26_cifar10_full": _FULL,
@@ -91,12 +181,26 @@ MODELS: dict[str, Recipe | Pretrained] = {
     "resnet26_cifar100_full": replace(_FULL, dataset="cifar100"),
     "resnet26_gn_cifar100": _GROUP_NORM,
     "vit_cifar100": _VIT,
+    "tuned_resnet50_tinyimagenet": _TINY,
+    "tuned_resnet50_tinyimagenet_full": _TINY_FULL,
+    "tuned_vit_small_cifar10": replace(_VIT_SMALL_FULL, side=64, images_per_epoch=5000),
+    "tuned_vit_small_cifar10_full": _VIT_SMALL_FULL,
+    "tuned_segmenter_camvid": _SEGMENTER,
+    **{f"tuned_resnet18_{style}": replace(_PACS, domain=style) for style in _STYLES},
+    **{f"tuned_resnet50_{style}": replace(_PACS_FULL, domain=style) for style in _STYLES},
+    "resnext29_cifar100": WeightFile(
+        "Hendrycks2020AugMix_ResNeXt.pt",
+        "ResNeXt-29",
+        "https://drive.google.com/uc?id=1ocnHbvDdOBLvgNr6K7vEYL08hUdkD1Rv",
+    ),
+    "deeplab_gta5": WeightFile(
+        "dr2_model.pth", "DeepLab-v2", "https://download.europe.naverlabs.com/oasis/dr2_model.pth"
+    ),
+    "vit_base_imagenet": _VIT_BASE,
     "resnet50_imagenet": Pretrained("resnet50.tv_in1k", "ResNet-50"),
     "resnet50_gn_imagenet": Pretrained(
         "resnet50_gn.a1h_in1k", "ResNet-50 (GroupNorm)", norm="group"
     ),
     # SAR's and DeYO's code feeds it ImageNet's statistics, though it was trained with 0.5 and 0.5.
-    "vit_base_imagenet_as_sar": Pretrained(
-        "vit_base_patch16_224.augreg_in21k_ft_in1k", "ViT-B/16", True, "layer", "imagenet"
-    ),
+    "vit_base_imagenet_as_sar": replace(_VIT_BASE, statistics_of="imagenet"),
 }

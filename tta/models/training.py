@@ -16,12 +16,13 @@ from torch import Tensor, nn
 from torch.optim import SGD, AdamW, Optimizer
 from tqdm import tqdm
 
-from tta.data.datasets import DATASETS
+from tta.data.datasets import DATASETS, VOID
 from tta.data.images import LabelledImages, Pixels, to_input
 from tta.errors import InputError
 from tta.files import atomic_write
 from tta.models import norms
-from tta.models.augment import crop_and_flip, rotate
+from tta.models.augment import crop_and_flip, crop_and_jitter, rotate
+from tta.models.backbones import on_backbone, statistics, upsampled
 from tta.models.hardware import autocast
 from tta.models.recipes import Recipe
 from tta.models.resnet import CifarResNet
@@ -31,10 +32,13 @@ from tta.models.vit import small_vit
 from tta.models.winograd import fast_convolutions
 
 
-def untrained_model(recipe: Recipe) -> nn.Module:
+def untrained_model(recipe: Recipe, pretrained: bool = False) -> nn.Module:
+    """With `pretrained`, a backbone gets its published weights, which may be a download."""
     dataset = DATASETS[recipe.dataset]
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(recipe.seed)
+        if recipe.backbone:
+            return on_backbone(recipe, pretrained and recipe.fine_tuned)
         if recipe.width:
             return small_vit(dataset.classes, dataset.side, recipe.blocks, recipe.width)
         return CifarResNet(dataset.classes, recipe.blocks, recipe.norm, bool(recipe.rotations))
@@ -44,11 +48,12 @@ def train(
     recipe: Recipe, examples: LabelledImages, state_file: Path, device: torch.device, precision: str
 ) -> nn.Module:
     """Train by `recipe`, continuing from `state_file` and saving to it after every epoch."""
-    model = untrained_model(recipe).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    model = untrained_model(recipe, pretrained=True)
+    model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimise = AdamW if recipe.transformer else functools.partial(SGD, momentum=0.9)
-    optimizer = optimise(model.parameters(), recipe.lr, weight_decay=recipe.weight_decay)
+    optimizer = optimise(_groups(model, recipe), recipe.lr, weight_decay=recipe.weight_decay)
     done = _resume(state_file, recipe, model, optimizer) if state_file.exists() else 0
-    per_epoch = math.ceil(len(examples) / recipe.batch_size)
+    per_epoch = math.ceil(len(examples[: recipe.images_per_epoch]) / recipe.batch_size)
     steps = recipe.epochs * per_epoch
 
     loss = functools.partial(_loss, recipe, device, precision)
@@ -60,7 +65,8 @@ def train(
                 optimizer.state.clear()
             for step, batch in enumerate(_epoch(recipe, examples, epoch), start=epoch * per_epoch):
                 backward(*batch)
-                optimizer.param_groups[0]["lr"] = recipe.lr_at((step + 0.5) / per_epoch)
+                for group in optimizer.param_groups:
+                    group["lr"] = group.get("share", 1) * recipe.lr_at((step + 0.5) / per_epoch)
                 optimizer.step()
                 bar.update()
             state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
@@ -69,16 +75,31 @@ def train(
     return model.eval()
 
 
+def _groups(model: nn.Module, recipe: Recipe) -> list[dict[str, Any]]:
+    if not recipe.backbone_share:
+        return [{"params": list(model.parameters())}]
+    new = [p for m in model.modules() if isinstance(m, nn.Linear) for p in m.parameters()]
+    rest = [p for p in model.parameters() if p not in set(new)]
+    return [{"params": new}, {"params": rest, "share": recipe.backbone_share}]
+
+
 def _epoch(
     recipe: Recipe, examples: LabelledImages, epoch: int
 ) -> Iterator[tuple[Pixels, NDArray]]:
     # A generator per epoch: a resumed run draws what an unbroken one would.
     generator = torch.Generator().manual_seed(recipe.seed * 1000 + epoch)
-    for batch in torch.randperm(len(examples), generator=generator).split(recipe.batch_size):
-        images = torch.from_numpy(examples.images[batch.numpy()])
-        if recipe.crop_and_flip:
-            images = crop_and_flip(images.permute(0, 3, 1, 2), 4, generator).permute(0, 2, 3, 1)
-        yield images.numpy(), examples.labels[batch.numpy()]
+    order = torch.randperm(len(examples), generator=generator)[: recipe.images_per_epoch]
+    for batch in order.split(recipe.batch_size):
+        images = torch.from_numpy(examples.images[batch.numpy()]).permute(0, 3, 1, 2)
+        labels = torch.from_numpy(examples.labels[batch.numpy()])
+        if recipe.jitter:
+            images = crop_and_jitter(images, generator)
+        elif recipe.crop_and_flip and recipe.output_stride:  # the mask moves with its frame
+            both = crop_and_flip(torch.cat([images, VOID - labels[:, None]], 1), 16, generator)
+            images, labels = both[:, :3], VOID - both[:, 3]  # so that the padding is void
+        elif recipe.crop_and_flip:
+            images = crop_and_flip(images, 4, generator)
+        yield images.permute(0, 2, 3, 1).numpy(), labels.numpy()
 
 
 def _loss(
@@ -89,18 +110,22 @@ def _loss(
     images: Pixels,
     labels: NDArray,
 ) -> Tensor:
-    dataset = DATASETS[recipe.dataset]
-    x = to_input(np.ascontiguousarray(images), dataset.mean, dataset.std, device)
+    x = to_input(np.ascontiguousarray(images), *statistics(recipe), device)
+    cross_entropy = functools.partial(
+        F.cross_entropy, ignore_index=VOID, label_smoothing=recipe.label_smoothing or 0.0
+    )
     # The batch is shuffled, so its first images are a random few; at 4, each gets every turn.
     copies = torch.arange(max(4, round(recipe.rotations * len(x))), device=device)
     chosen = copies % len(x)
     turns = (chosen + copies // len(x)) % 4
     mode = {**fast_convolutions(device, precision), **norms.FOR_CHANNELS_LAST, **norms.training()}
     with autocast(device, precision), substituting(mode):
-        class_loss = F.cross_entropy(model(x), torch.tensor(labels, device=device))
+        class_loss = cross_entropy(
+            upsampled(model(x), labels), torch.tensor(labels).long().to(device)
+        )
         if not recipe.rotations:
             return class_loss
-        rotation_loss = F.cross_entropy(model.rotation_logits(rotate(x[chosen], turns)), turns)
+        rotation_loss = cross_entropy(model.rotation_logits(rotate(x[chosen], turns)), turns)
     return class_loss + recipe.rotation_weight * rotation_loss
 
 
@@ -119,8 +144,9 @@ def _resume(path: Path, recipe: Recipe, model: nn.Module, optimizer: Optimizer) 
 
 @torch.no_grad()
 def clean_error(model: nn.Module, recipe: Recipe, examples: LabelledImages) -> float:
-    """Percent of `examples` that the model gets wrong, in float32."""
-    dataset, device = DATASETS[recipe.dataset], next(model.parameters()).device
-    batches = torch.from_numpy(examples.images).split(100)
-    logits = torch.cat([model(to_input(b, dataset.mean, dataset.std, device)) for b in batches])
-    return 100 * float((logits.argmax(1).cpu().numpy() != examples.labels).mean())
+    """Percent of `examples`, or of their labelled pixels, that the model gets wrong, in float32."""
+    device, normalisation = next(model.parameters()).device, statistics(recipe)
+    batches = torch.from_numpy(examples.images).split(recipe.batch_size)
+    logits = (model(to_input(batch, *normalisation, device)) for batch in batches)
+    predicted = torch.cat([upsampled(z, examples.labels).argmax(1).cpu() for z in logits])
+    return 100 * float(np.mean(predicted.numpy() != examples.labels, where=examples.labels != VOID))

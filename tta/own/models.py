@@ -13,6 +13,7 @@ from torch import nn
 
 from tta.errors import InputError
 from tta.files import short_hash
+from tta.models.backbones import from_timm
 from tta.models.weight_files import State, load_weights, read_weights, without_wrappers
 
 _HUBS = ("hf-hub:", "hf_hub:", "local-dir:")
@@ -86,15 +87,11 @@ def _from_timm(name: str, state: State | None) -> nn.Module:
             "its file as --weights."
         )
     try:
-        model = timm.create_model(name, pretrained=state is None)
-    except Exception as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(
-            f"Cannot get {name!r} from timm ({type(error).__name__}: {cause}). Check the tag "
-            "and the connection, or give a file as --weights."
-        ) from error
+        model = from_timm(name, pretrained=state is None)
+    except InputError as error:
+        raise InputError(f"{error} Or give a file as --weights.") from error
     if state is not None:
-        heads = model.pretrained_cfg.get("classifier") or ""  # type: ignore[union-attr,operator]
+        heads = model.pretrained_cfg.get("classifier") or ""
         key, bare = (
             f"{heads if isinstance(heads, str) else heads[0]}.weight",
             without_wrappers(state),

@@ -5,7 +5,7 @@ from tta.report.claims import Claim, verdicts
 from tta.report.comparison import comparison_figure, comparison_table
 from tta.report.figures import Figure, colour, energy_entropy, figure, lines, logit_clouds, panels
 from tta.report.frames import blocks, by_batch, common_part, errors, mean_errors, probed
-from tta.report.margins import Margin, amount, margin, spread
+from tta.report.margins import Margin, amount, margin, spread, too_short
 from tta.report.prose import Prose, remake, signed, standing
 from tta.report.published import published, title
 from tta.report.tables import Table, accuracy_table, error_table, mean_table, spread_table
@@ -44,5 +44,6 @@ __all__ = [
     "stand_in",
     "standing",
     "title",
+    "too_short",
     "verdicts",
 ]

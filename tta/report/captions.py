@@ -1,25 +1,16 @@
 """Captions written from the records, with every departure from the paper's setting."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import fields
 
 from tta.data.datasets import DATASETS
-from tta.models.recipes import MODELS, Pretrained, Recipe
+from tta.models.recipes import Pretrained, Recipe, WeightFile
+from tta.report.departures import departures
 from tta.report.frames import Rows
-from tta.runs.benchmark import Benchmark
+from tta.report.wording import listed, rounded
 from tta.runs.record import Record
 from tta.runs.run import Run
 from tta.runs.scales import BENCHMARKS, BUDGETS
 
-# How a recipe's fields read in a caption. The others are named as they are.
-_RECIPE_WORDS = {
-    "blocks": "blocks per stage",
-    "lr": "peak learning rate",
-    "restart_epoch": "a second cycle from epoch",
-    "restart_lr": "its peak learning rate",
-    "rotations": "rotated copies per image",
-    "shards": "BatchNorm groups per batch",
-}
 _ORDER_WORDS = {
     "shuffled": "shuffled pass",
     "stored": "pass in stored order",
@@ -35,16 +26,16 @@ def caption(rows: Rows, benchmark: str | None = None, budget: str | None = None)
     """
     records = [record for group in rows.values() for record in group]
     run = records[0].run
-    models = _listed(_model(record) for record in records)
-    hardware = _listed(f"{r.provenance.precision} on {r.provenance.device}" for r in records)
+    models = listed(_model(record) for record in records)
+    hardware = listed(f"{r.provenance.precision} on {r.provenance.device}" for r in records)
     data = _data(records)
+    severity = max(record.run.shift.severity for record in records)
     drawn = "the order and " * (run.stream.order != "stored")
     sentences = [
-        f"{data[0].upper()}{data[1:]} at severity {run.shift.severity}.",
-        f"{models}.",
+        f"{data[0].upper()}{data[1:]}{f' at severity {severity}' * bool(severity)}.",
+        f"{models[0].upper()}{models[1:]}.",
         f"{_streams(records)}, under the {_protocols(rows)}.",
-        *["The model may have been trained on these images."]
-        * (run.shift.dataset == "imagenet_sample"),
+        *_cautions(run),
         *_offline(records),
         *_probes(records),
         *_own_options(rows),
@@ -52,12 +43,12 @@ def caption(rows: Rows, benchmark: str | None = None, budget: str | None = None)
         "not the model or the corruption.",
         f"Computed in {hardware}.",
     ]
-    if run.shift.dataset == "digits":
+    if run.shift.dataset.startswith("digit"):
         sentences.insert(0, "Smoke scale: a test of the code, not a reproduction.")
     elif benchmark:
         paper = BENCHMARKS[benchmark]["paper"].replace(**BUDGETS["paper"].get(budget or "", {}))
-        if departures := _departures(records, paper):
-            sentences.append(f"Departures from the paper: {'; '.join(departures)}.")
+        if found := departures(records, paper):
+            sentences.append(f"Departures from the paper: {'; '.join(found)}.")
     return " ".join(sentences)
 
 
@@ -76,14 +67,32 @@ def stand_in(records: Sequence[Record]) -> str:
 
 
 def _data(records: Sequence[Record]) -> str:
-    shift, names = records[0].run.shift, _corruptions(records)
-    origin = "regenerated" if shift.origin == "regenerated" else "the released"
-    which = f"corruptions ({len(names)})" if len(names) > 4 else _listed(names).replace("_", " ")
-    return f"{DATASETS[shift.dataset].title} under {origin} {which}"
+    shifts = [record.run.shift for record in records]
+    dataset = DATASETS[shifts[0].dataset]
+    names = dict.fromkeys(name for record in records for name in record.run.corruptions)
+    domains = [name for name in names if name in dataset.domains]
+    corruptions = [name for name in names if name not in dataset.domains]
+    parts = [f"({listed(domains)})"] if domains else []
+    if corruptions:
+        regenerated = any(shift.origin == "regenerated" for shift in shifts)
+        which = f"corruptions ({len(corruptions)})" if len(corruptions) > 4 else listed(corruptions)
+        parts.append(f"under {'regenerated' if regenerated else 'the released'} {which}")
+    return f"{dataset.title} {', and '.join(parts)}".replace("_", " ")
 
 
-def _corruptions(records: Sequence[Record]) -> list[str]:
-    return list(dict.fromkeys(name for record in records for name in record.run.corruptions))
+def _cautions(run: Run) -> list[str]:
+    source, count = run.model.source, DATASETS[run.shift.dataset].test_images
+    cautions = {
+        f"After {count:,} the same images come again, shuffled and corrupted anew.": (
+            bool(run.stream.passes) and run.stream.images > count
+        ),
+        "As in TTAB, the corrupted images are enlarged to 256 px and cropped.": run.shift.resized,
+        "The model may have been trained on these images.": run.shift.dataset == "imagenet_sample",
+        "The backbone was trained on ImageNet, and so perhaps on the originals of these images.": (
+            run.shift.dataset == "tinyimagenet" and isinstance(source, Recipe) and source.fine_tuned
+        ),
+    }
+    return [text for text, applies in cautions.items() if applies]
 
 
 def _lengths(images: Iterable[int]) -> str:
@@ -111,6 +120,8 @@ def _streams(records: list[Record]) -> str:
     start = (
         "one corruption after another with no reset" if runs[0].sequence else "from a fresh model"
     )
+    if stream.passes:
+        order = order.replace("pass", "sequence of passes")
     return (
         f"Each stream is one {order} over {_lengths(run.stream.images for run in runs)} images in "
         f"batches of {stream.batch_size}, {start}"
@@ -121,7 +132,7 @@ def _protocols(rows: Rows) -> str:
     first, *others = _grouped(
         {label: r[0].run.method.protocol for label, r in rows.items()}
     ).items()
-    return f"{first[0]} protocol" + "".join(f" ({name} for {_listed(of)})" for name, of in others)
+    return f"{first[0]} protocol" + "".join(f" ({name} for {listed(of)})" for name, of in others)
 
 
 def _probes(records: list[Record]) -> list[str]:
@@ -135,34 +146,23 @@ def _grouped(texts: dict[str, str]) -> dict[str, list[str]]:
     return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
 
 
-def _listed(items: Iterable[str]) -> str:
-    *most, last = dict.fromkeys(items)
-    return f"{', '.join(most)} and {last}" if most else last
-
-
 def _own_options(rows: Rows) -> list[str]:
     own = {label: options for label, r in rows.items() if (options := r[0].run.own_options)}
     if len(own) > 6:  # a sweep
         names = dict.fromkeys(name for options in own.values() for name in options)
-        varied = (f"{n} = {_listed(_rounded(o[n]) for o in own.values() if n in o)}" for n in names)
+        varied = (f"{n} = {listed(rounded(o[n]) for o in own.values() if n in o)}" for n in names)
         return [f"Besides the defaults: {'; '.join(varied)}."]
     return [
-        f"{label} sets {', '.join(f'{n} = {_rounded(value)}' for n, value in options.items())}."
+        f"{label} sets {', '.join(f'{n} = {rounded(value)}' for n, value in options.items())}."
         for label, options in own.items()
     ]
-
-
-def _rounded(value: object) -> str:
-    if value is None:
-        return "none"
-    return f"{float(f'{value:.4g}'):g}" if isinstance(value, float) else str(value)
 
 
 def _seeds(rows: Rows) -> str:
     seeds = {label: sorted({r.run.seed for r in records}) for label, records in rows.items()}
     texts = {label: f"{', '.join(map(str, s))} (n = {len(s)})" for label, s in seeds.items()}
     (usual, _), *others = _grouped(texts).items()
-    return usual + "".join(f", but {text} for {_listed(labels)}" for text, labels in others)
+    return usual + "".join(f", but {text} for {listed(labels)}" for text, labels in others)
 
 
 def _model(record: Record) -> str:
@@ -171,50 +171,15 @@ def _model(record: Record) -> str:
         odd = source.statistics_of
         fed = f", fed {DATASETS[odd].title}'s mean and deviation, not its own" if odd else ""
         return f"{source.architecture} ({source.timm_name}{fed})"
+    if isinstance(source, WeightFile):
+        return f"{source.architecture} ({source.file})"
     head = " with a rotation head" * bool(source.rotations)
+    size = f" at {source.side} px" * bool(source.side)
+    how = f"fine-tuned here from {source.backbone}" if source.fine_tuned else "trained here"
+    on = f" on {source.domain}".replace("_", " ") * bool(source.domain)
+    each = f" of {source.images_per_epoch:,} images" if source.images_per_epoch else ""
+    error = "clean pixel error" if source.output_stride else "clean error"
     return (
-        f"{source.architecture}{head}, trained here for {source.epochs} epochs "
-        f"({record.provenance.clean_error:.2f} % clean error)"
+        f"{source.architecture}{head}{size}, {how}{on} for {source.epochs} epochs{each} "
+        f"({record.provenance.clean_error:.2f} % {error})"
     )
-
-
-def _departures(records: list[Record], paper: Benchmark) -> list[str]:
-    run = records[0].run
-    pairs: dict[str, tuple[object, object]] = {
-        "data": (DATASETS[run.shift.dataset].title, DATASETS[paper.dataset].title),
-        "corrupted images": (run.shift.origin, paper.origin),
-        "corruptions": (len(_corruptions(records)), len(paper.corruptions)),
-        "severity": (run.shift.severity, paper.severity),
-        "images per stream": (max(r.run.stream.images for r in records), paper.images),
-        "batch size": (run.stream.batch_size, paper.batch_size),
-        "order": (run.stream.order, paper.order),
-        "seeds": (len({r.run.seed for r in records}), len(paper.seeds)),
-        "protocol": (run.method.protocol, paper.protocol),
-        "precision": (_listed(r.provenance.precision for r in records), "float32"),
-    }
-    if all(r.run.probe for r in records):  # such a stream stops at its last probe
-        del pairs["images per stream"]
-    if paper.stands_in_for:
-        pairs["model"] = run.model.source.architecture, paper.stands_in_for
-    ours, theirs = run.model.source, MODELS[paper.model]
-    found = _differences(pairs)
-    if isinstance(ours, Recipe) and isinstance(theirs, Recipe):
-        names = [field.name for field in fields(Recipe)]
-        training = _differences(
-            {_RECIPE_WORDS.get(n, n): (getattr(ours, n), getattr(theirs, n)) for n in names}
-        )
-        if training and not paper.stands_in_for:
-            found.append(f"in training, {', '.join(training)}")
-        found.append("our own checkpoint, taken at the last epoch and not chosen by test accuracy")
-    elif ours != theirs:
-        found += _differences({"model": (ours.architecture, theirs.architecture)})
-    return found
-
-
-def _differences(pairs: dict[str, tuple[object, object]]) -> list[str]:
-    texts = (
-        f"{name} {_rounded(ours)} (paper: {_rounded(theirs)})"
-        for name, (ours, theirs) in pairs.items()
-        if ours != theirs
-    )
-    return [text.replace("_", " ") for text in texts]

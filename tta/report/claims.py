@@ -27,14 +27,16 @@ class Claim:
     text: str
     margin: Margin
     published: float | None = None  # None where the paper gives only a direction
+    too_short: bool = False  # the stream, for adaptation to show: see `margins.too_short`
 
     @property
     def verdict(self) -> str:
-        if self.margin.sign > 0:
+        sign = 0 if self.too_short else self.margin.sign
+        if sign > 0:
             mean = self.margin.mean
             smaller = self.published is not None and round(mean, 2) < round(self.published, 2)
             return "held with a smaller margin" if smaller else "held"
-        return "reversed" if self.margin.sign < 0 else "not resolved by these runs"
+        return "reversed" if sign < 0 else "not resolved by these runs"
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,7 +56,7 @@ def verdicts(scale: str, *claims: Claim) -> Table:
             "number": claim.number,
             "text": claim.text,
             "paper": "–" if claim.published is None else signed(claim.published, 2),
-            "ours": str(claim.margin),
+            "ours": str(claim.margin) + "; too short for adaptation to show" * claim.too_short,
             "verdict": claim.verdict,
             "scale": scale,
             "stand_in": stand_in(claim.margin.records),

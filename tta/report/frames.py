@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -73,10 +74,7 @@ def probed(rows: Rows) -> pd.DataFrame:
 def _stacked(rows: Rows, frame: Callable[[Record], pd.DataFrame]) -> pd.DataFrame:
     records = [record for group in rows.values() for record in group]
     require_same_weights(records)
-    timed = {(r.provenance.device, r.provenance.threads) for r in records if r.run.timed_on}
-    if len(timed) > 1:
-        machines = " and ".join(f"{device} with {n} threads" for device, n in sorted(timed))
-        raise InputError(f"These runs were timed on {machines}. Redo them all with --fresh.")
+    _require_one_machine(records)
     parts = [
         frame(record).assign(
             row=label, corruption=record.run.shift.corruption, seed=record.run.seed
@@ -124,13 +122,14 @@ def require_comparable(rows: Rows) -> None:
     """Refuse records that one table would wrongly average or set side by side."""
     if not rows or not all(rows.values()):
         raise InputError("A table needs at least one row, and a record in every row.")
-    require_same_weights([record for records in rows.values() for record in records])
+    every = [record for records in rows.values() for record in records]
+    require_same_weights(every)
+    _require_one_machine(every)
     first = next(iter(rows))
     expected = {_images(record) for record in rows[first]}
     for label, records in rows.items():
-        settings = {(r.run.stream, r.run.shift.severity, r.run.shift.origin) for r in records}
         methods = {r.run.method.model_dump_json() for r in records}
-        if len(settings) > 1 or len(methods) > 1:
+        if not one_setting(records) or len(methods) > 1:
             raise InputError(
                 f"The row {label!r} mixes streams or methods. Give each its own row or table."
             )
@@ -146,6 +145,22 @@ def require_comparable(rows: Rows) -> None:
                 f"The rows {first!r} and {label!r} did not see the same images. "
                 "Make their runs from one benchmark, or give each its own table."
             )
+
+
+def one_setting(records: Sequence[Record]) -> bool:
+    """Whether their streams are alike. A natural domain has a length of its own."""
+    runs = [record.run for record in records]
+    corrupted = {(replace(r.shift, corruption=""), r.stream) for r in runs if not r.shift.natural}
+    domains = {(r.shift, r.stream) for r in runs if r.shift.natural}
+    common = {(r.shift.dataset, r.stream.batch_size, r.stream.order) for r in runs}
+    return len(corrupted) <= 1 == len(common) and len(domains) == len(dict(domains))
+
+
+def _require_one_machine(records: list[Record]) -> None:
+    timed = {(r.provenance.device, r.provenance.threads) for r in records if r.run.timed_on}
+    if len(timed) > 1:
+        machines = " and ".join(f"{device} with {n} threads" for device, n in sorted(timed))
+        raise InputError(f"These runs were timed on {machines}. Redo them all with --fresh.")
 
 
 def _images(record: Record) -> tuple[object, ...]:

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import stats
 
 from tta.errors import InputError
-from tta.report.frames import Rows, errors, require_same_weights
+from tta.report.frames import Rows, errors, one_setting, require_same_weights
 from tta.report.prose import signed
 from tta.runs.record import Record
 
@@ -30,6 +30,12 @@ class Margin:
 
     def __rmul__(self, factor: float) -> "Margin":
         return Margin(factor * self.values, self.records)
+
+    def joined(self, *others: "Margin") -> "Margin":
+        """With the cells of finished margins from other models, as more of the same."""
+        parts = (self, *others)
+        values = pd.concat([part.values for part in parts])
+        return Margin(values, [record for part in parts for record in part.records])
 
     def __abs__(self) -> "Margin":
         return Margin(self.values.abs(), self.records)
@@ -60,6 +66,8 @@ class Margin:
         if math.isnan(self.mean):
             return "diverged"
         count, unit = len(self.repeats), self.repeats.index.name
+        if unit == "corruption" and any(record.run.shift.natural for record in self.records):
+            unit = "shift"
         decimals = 3 if abs(self.mean) < 0.1 else 2
         interval = f"± {self.half_width:.{decimals}f} ({count} {unit}s)"
         return f"{signed(self.mean, decimals)} {interval if count > 1 else '(one stream)'}"
@@ -68,13 +76,19 @@ class Margin:
         records = [*self.records, *other.records]
         require_same_weights(records)
         values = operation(*self.values.align(other.values, join="inner"))
-        if values.empty or len({_scored_on(record) for record in records}) > 1:
+        if values.empty or not _scored_alike(records):
             raise InputError(
                 f"{self.records[0].run} and {other.records[0].run} were not scored on the same "
                 "images. Make the runs from one benchmark, or cut them with `report.common_part`."
             )
         paired = set(values.index.get_level_values("corruption"))
         return Margin(values, [r for r in records if r.run.shift.corruption in paired])
+
+
+def _scored_alike(records: Sequence[Record]) -> bool:
+    if any(record.run.probe for record in records):
+        return len({*map(_scored_on, records)}) == 1
+    return one_setting(records)
 
 
 def _scored_on(record: Record) -> tuple[object, ...]:
@@ -97,6 +111,11 @@ def amount(records: Sequence[Record], measure: Measure = lambda r: r.accuracy) -
 def margin(rows: Rows, higher: str, lower: str, measure: Measure = lambda r: r.accuracy) -> Margin:
     """By how much one row's `measure` exceeds another's, on the corruptions and seeds of both."""
     return amount(rows[higher], measure) - amount(rows[lower], measure)
+
+
+def too_short(rows: Rows, still: str, *learners: str) -> bool:
+    """Whether no learner differs from the row `still`, which does not learn, by a clear margin."""
+    return not any(margin(rows, label, still).sign for label in learners)
 
 
 def spread(rows: Rows, higher: str, lower: str) -> Margin:

@@ -12,6 +12,7 @@ import pandas as pd
 from pandas.io.formats.style import Styler
 
 from tta.data.corruptions import CORRUPTIONS, HELD_OUT
+from tta.data.datasets import DATASETS
 from tta.report.captions import caption
 from tta.report.frames import Rows, errors, mean_errors
 
@@ -194,4 +195,6 @@ def _beside(ours: pd.DataFrame, quoted: pd.DataFrame | None, decimals: int, text
 
 def _header(name: object) -> str:
     text = f"{name:g}" if isinstance(name, float) else str(name)
-    return _HEADERS.get(text, text.title() if text in CORRUPTIONS + HELD_OUT else text)
+    domains = (domain for dataset in DATASETS.values() for domain in dataset.domains)
+    named = text in (*CORRUPTIONS, *HELD_OUT, *domains)
+    return _HEADERS.get(text, text.replace("_", " ").capitalize() if named else text)

@@ -1,5 +1,6 @@
 """A model and the streams on which methods are compared, and the runs that follow from them."""
 
+import dataclasses
 import math
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
@@ -26,17 +27,19 @@ class Benchmark(Frozen):
     dataset: str
     origin: Origin
     protocol: str
-    images: PositiveInt
+    images: PositiveInt  # a domain that has fewer comes whole
     batch_size: PositiveInt = 64
     corruptions: Annotated[tuple[str, ...], Field(min_length=1)] = CORRUPTIONS
     severity: Annotated[int, Field(ge=1, le=5)] = 5
     seeds: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] = (2022, 2023, 2024)  # TTAB's
     order: Order = "shuffled"
+    passes: PositiveInt | None = None  # over a small test set, corrupted anew for each
     continual: bool = False  # the corruptions follow one another, with no reset
     timed_on: Literal["cpu", "cuda"] | None = None
+    metered: bool = False  # each run's peak memory is measured, in a fresh process
     probe: Probe | None = None
-    options: dict[str, dict[str, Any]] = {}  # by method: what this scale can afford
-    stands_in_for: str | None = None  # the paper's network, if `model` is another
+    options: dict[str, dict[str, Any]] = {}  # by method, in place of the protocol's
+    stands_in_for: str | None = None  # the paper's network, if it cannot be rebuilt
 
     @property
     def batches(self) -> int:
@@ -53,8 +56,11 @@ class Benchmark(Frozen):
             raise explain(error, "parameter") from None
         require_known("model", changed.model, MODELS)
         require_known("dataset", changed.dataset, DATASETS)
+        domains = DATASETS[changed.dataset].domains
+        only_domains = domains and changed.origin == "released"
+        known = [*domains] if only_domains else [*CORRUPTIONS, *HELD_OUT, *domains]
         for corruption in changed.corruptions:
-            require_known("corruption", corruption, CORRUPTIONS + HELD_OUT)
+            require_known("corruption", corruption, known)
         return changed
 
     def probing(
@@ -84,8 +90,9 @@ class Benchmark(Frozen):
         options = self.options.get(str(method), {}) | options
         choice = choose_for_run(method, options.pop("protocol", self.protocol), options)
         offline = choice.method is OfflineShot
-        stream = Stream(self.images, self.images if offline else self.batch_size, self.order)
-        stream.require(dataset.test_images, dataset.classes)
+        batch_size = self.images if offline else self.batch_size
+        stream = Stream(self.images, batch_size, self.order, self.passes)
+        stream.require(dataset.test_images * (self.passes or 1), dataset.classes)
         setting = setting_of(source, self.dataset, self.batch_size)
         spec = MethodSpec(
             name=choice.name,
@@ -99,14 +106,25 @@ class Benchmark(Frozen):
         return [
             Run(
                 model=ModelSpec(name=self.model, source=source),
-                shift=Shift(self.dataset, corruption, self.severity, self.origin),
-                stream=stream,
+                shift=self._shift(corruption),
+                stream=dataclasses.replace(
+                    stream, images=min(self.images, dataset.domains.get(corruption, self.images))
+                ),
                 method=spec,
                 seed=seed,
                 sequence=corruptions if self.continual else None,
                 timed_on=self.timed_on,
+                metered=True if self.metered else None,
                 probe=probe.model_copy(update={"after": (1,)}) if probe and offline else probe,
             )
             for corruption in (corruptions[:1] if self.continual else corruptions)
             for seed in dict.fromkeys(self.seeds)
         ]
+
+    def _shift(self, name: str) -> Shift:
+        if name in DATASETS[self.dataset].domains:
+            return Shift(self.dataset, name, 0, "released")
+        resized = (self.protocol == "ttab" and self.dataset.startswith("imagenet")) or None
+        return Shift(
+            self.dataset, name, self.severity, self.origin, passes=self.passes, resized=resized
+        )

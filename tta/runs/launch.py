@@ -2,13 +2,14 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing, nullcontext
 from dataclasses import replace
+from functools import partial
 
 from tqdm import tqdm
 
-from tta.data.datasets import clean_set, load_split
+from tta.data.clean import clean_set
 from tta.errors import InputError
 from tta.models.recipes import Recipe
 from tta.runs.fresh import not_yet_redone
@@ -28,19 +29,31 @@ def missing(runs: Iterable[Run], workspace: Workspace, fresh: bool = False) -> l
 
 
 def prepare(runs: list[Run], workspace: Workspace, launcher: Local | Slurm) -> None:
-    """Train the models that are missing, and raise once for what would fail every run."""
+    """Name at once all the data and weights that are missing; if none is, train the models."""
     launcher.parallel(workspace)  # refuses a device that is not here
     shifts = (replace(run.shift, corruption=name) for run in runs for name in run.corruptions)
-    for shift in dict.fromkeys(shifts):
-        shift.require(workspace.data)
-    for dataset in dict.fromkeys(run.shift.dataset for run in runs if run.needs_clean_images):
-        clean_set(dataset, workspace.data)
-    for model in dict.fromkeys(run.model for run in runs):
-        if isinstance(model.source, Recipe):
-            if workspace.needs_training(model):
-                load_split(model.source.dataset, "train", workspace.data)
-                launcher.train(workspace, model.name, model.source)
-            workspace.load_model(model)
+    clean = (run.shift.dataset for run in runs if run.needs_clean_images)
+    models = dict.fromkeys(run.model for run in runs)
+    _require_all(
+        *(partial(shift.require, workspace.data) for shift in dict.fromkeys(shifts)),
+        *(partial(clean_set, dataset, workspace.data) for dataset in dict.fromkeys(clean)),
+        *(partial(workspace.require_model, model) for model in models),
+    )
+    for model in models:
+        if isinstance(model.source, Recipe) and workspace.needs_training(model):
+            launcher.train(workspace, model.name, model.source)
+
+
+def _require_all(*checks: Callable[[], object]) -> None:
+    problems: dict[str, None] = {}
+    for check in checks:
+        try:
+            check()
+        except InputError as error:
+            problems[str(error)] = None
+    if problems:
+        lead = [f"Nothing has run, for {len(problems)} reasons."] * (len(problems) > 1)
+        raise InputError("\n- ".join([*lead, *problems]))
 
 
 def compute(runs: list[Run], workspace: Workspace, launcher: Local | Slurm, fresh: bool) -> None:

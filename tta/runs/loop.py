@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tta.data.datasets import clean_set, load_split
+from tta.data.clean import clean_set, load_split
+from tta.data.datasets import DATASETS
 from tta.data.images import LabelledImages, to_input
 from tta.data.streams import Batch, in_stored_order
 from tta.errors import InputError
@@ -23,7 +24,8 @@ from tta.runs.probes import PROBES, Rows, Seen, Sides
 from tta.runs.provenance import environment
 from tta.runs.record import Provenance, Record
 from tta.runs.run import Run, choose_for_run
-from tta.runs.scoring import Step, score
+from tta.runs.scoring import Step, image_scores, score
+from tta.runs.segmentation import PixelScores
 from tta.runs.source_logits import reordered
 from tta.runs.workspace import Workspace
 
@@ -38,9 +40,7 @@ def execute(run: Run, workspace: Workspace) -> Record:
             "were made. Bind the values with functools.partial, and keep no state in it. Workers "
             "read its module from the file, so save and reload that."
         )
-    device = choose_device(workspace.device)
-    if run.timed_on and run.timed_on != device.type:
-        device = choose_device(run.timed_on)
+    device, dataset = device_of(run, workspace), DATASETS[run.shift.dataset]
     source, test_set = workspace.load_model(run.model), run.shift.load(workspace.data)
     precision = choose_precision(workspace.precision, device, source.model)
     provenance = Provenance(
@@ -53,7 +53,7 @@ def execute(run: Run, workspace: Workspace) -> Record:
     )
 
     whole = isinstance(test_set, LabelledImages) and run.stream.images == len(test_set)
-    if choice.method is Source and whole and not (run.sequence or run.timed_on):
+    if choice.method is Source and whole and not (run.sequence or run.timed_on or dataset.dense):
         what = repr((run.shift, run.stream.batch_size, method.revision, provenance))
         cache = workspace.source_logits / f"{short_hash(what)}.npz"
         batches = in_stored_order(test_set, len(test_set), run.stream.batch_size)
@@ -63,10 +63,24 @@ def execute(run: Run, workspace: Workspace) -> Record:
     probed: Rows = defaultdict(list)
     if run.probe:
         steps = _probing(steps, probed, run, adapter, source, workspace)
-    columns, diverged = score(steps)
+    pixels, pictures = PixelScores(dataset.classes) if dataset.dense else None, None
+    columns, diverged = score(steps, pixels or image_scores)
+    if pixels and not (diverged or run.sequence):
+        last = run.stream.indices(test_set.labels, run.seed)[-1]
+        pictures = pixels.pictures(test_set.read(last)[-1], test_set.labels[last[-1]])
     return Record(
-        run=run, diverged=diverged, provenance=provenance, batches=columns, probed=probed or None
+        run=run,
+        diverged=diverged,
+        provenance=provenance,
+        batches=columns,
+        probed=probed or None,
+        pictures=pictures,
     )
+
+
+def device_of(run: Run, workspace: Workspace) -> torch.device:
+    device = choose_device(workspace.device)
+    return choose_device(run.timed_on) if run.timed_on and run.timed_on != device.type else device
 
 
 def online(

@@ -35,6 +35,7 @@ def interleaved_seconds(
 def peak_bytes(work: Callable[[], object], device: torch.device) -> int:
     """The most memory that PyTorch held at once during `work`, beyond what it held before."""
     if device.type == "cuda":
+        torch.cuda.init()
         torch.cuda.reset_peak_memory_stats(device)
         before = torch.cuda.memory_allocated(device)
         work()

@@ -1,10 +1,13 @@
 """What a finished run leaves behind."""
 
+import base64
+import io
 import math
 from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
+from PIL import Image
 from pydantic import model_validator
 
 from tta.data.datasets import DATASETS
@@ -35,6 +38,8 @@ class Record(Frozen):
     provenance: Provenance
     batches: Columns
     probed: dict[str, list[int | float]] | None = None  # the probe's rows, by column
+    pictures: dict[str, str] | None = None  # of a segmenter's last frame, as base64 files
+    peak_mib: float | None = None  # of a metered run
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -86,6 +91,11 @@ class Record(Frozen):
         turns = np.array(probed["batches"])
         chosen = True if after is None else turns == min(after, turns.max())
         return float(np.mean(probed[name], where=chosen))
+
+    def picture(self, name: str) -> np.ndarray:
+        """A segmenter's last "frame", its "truth" or its "prediction", at a small size."""
+        require_known("picture", name, pictures := self.pictures or {})
+        return np.asarray(Image.open(io.BytesIO(base64.b64decode(pictures[name]))))
 
     def first(self, images: int) -> "Record":
         """What the run would have recorded, had its stream stopped after that many images."""

@@ -15,7 +15,7 @@ from tta.methods.custom import LossFunction
 from tta.methods.options import Setting
 from tta.methods.registry import Choice, choose
 from tta.methods.shot_offline import OfflineShot
-from tta.models.recipes import Pretrained, Recipe
+from tta.models.recipes import Source
 
 
 class Frozen(BaseModel):
@@ -24,7 +24,7 @@ class Frozen(BaseModel):
 
 class ModelSpec(Frozen):
     name: str
-    source: Recipe | Pretrained
+    source: Source
 
 
 class MethodSpec(Frozen):
@@ -55,6 +55,7 @@ class Run(Frozen):
     seed: int
     sequence: tuple[str, ...] | None = None  # corruptions that follow one another, with no reset
     timed_on: Literal["cpu", "cuda"] | None = None  # for a run whose seconds are its result
+    metered: Literal[True] | None = None  # or its peak memory, on the device `timed_on`
     probe: Probe | None = None
 
     @property
@@ -108,7 +109,7 @@ def choose_for_run(method: str | LossFunction, protocol: str, options: Mapping[s
     return choose(method, protocol, options)
 
 
-def setting_of(source: Recipe | Pretrained, dataset: str, batch_size: int) -> Setting:
+def setting_of(source: Source, dataset: str, batch_size: int) -> Setting:
     classes, batch_norm = DATASETS[dataset].classes, source.norm == "batch"
     return Setting(classes, batch_size, source.transformer, batch_norm, clean_images=False)
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from tta.data.corruptions import FAMILIES
+from tta.data.datasets import DATASETS
 from tta.runs.benchmark import Benchmark
 
 SCALES = ("smoke", "reduced", "paper")
@@ -56,6 +57,60 @@ def _label_shift(smoke: str, reduced: str, paper: str) -> dict[str, Benchmark]:
     }
 
 
+_SAMPLE = _IMAGENET_C.replace(
+    dataset="imagenet_sample", origin="regenerated", images=1000, corruptions=_FOUR, seeds=(2022,)
+)
+
+
+def _imagenet_in_ttab(smoke: int, reduced: int, paper: int) -> dict[str, Benchmark]:
+    rates = {name: {"lr": 2.5e-4} for name in ("tent", "shot", "conjugate_pl", "sar", "aea")}
+    return {
+        "smoke": _SMOKE.replace(images=smoke),
+        "reduced": _SAMPLE.replace(protocol="ttab", images=reduced, passes=2, options=rates),
+        "paper": _IMAGENET_C.replace(protocol="ttab", images=paper, options=rates),
+    }
+
+
+def _fine_tuned(model: str, dataset: str, smoke: str, network: str) -> dict[str, Benchmark]:
+    paper = _CIFAR100_C["paper"].replace(
+        model=f"{model}_full", dataset=dataset, stands_in_for=f"{network} of an unpublished recipe"
+    )
+    reduced = paper.replace(model=model, origin="regenerated", images=2560)
+    return {"smoke": _SMOKE.replace(model=smoke), "reduced": reduced, "paper": paper}
+
+
+def _pacs(source: str) -> dict[str, Benchmark]:
+    """At `smoke` scale four corruptions play the styles."""
+    styles = DATASETS["pacs"].domains
+    targets = {style: c for style, c in zip(styles, _FOUR, strict=True) if style != source}
+    paper = _CIFAR100_C["paper"].replace(
+        model=f"tuned_resnet50_{source}",
+        dataset="pacs",
+        images=DATASETS["pacs"].test_images,
+        corruptions=tuple(targets),
+    )
+    return {
+        "smoke": _SMOKE.replace(corruptions=tuple(targets.values())),
+        "reduced": paper.replace(model=f"tuned_resnet18_{source}"),
+        "paper": paper,
+    }
+
+
+def _frames(model: str, dataset: str, corruptions: tuple[str, ...] = ()) -> Benchmark:
+    """Frames come in time order and nothing is drawn at random, so one seed is all there is."""
+    return Benchmark(
+        model=model,
+        dataset=dataset,
+        origin="regenerated" if corruptions else "released",
+        protocol="oasis",
+        images=DATASETS[dataset].test_images,
+        batch_size=1,
+        corruptions=(*DATASETS[dataset].domains, *corruptions),
+        seeds=(2022,),
+        order="stored",
+    )
+
+
 BENCHMARKS = {
     "cifar10_c": _cifar_c("cifar10"),
     "cifar100_c": _CIFAR100_C,
@@ -65,19 +120,30 @@ BENCHMARKS = {
             **_CONTINUAL, images=2000, batch_size=200, options=_FEW_VIEWS
         ),
         "paper": _CIFAR100_C["paper"].replace(
-            **_CONTINUAL, batch_size=200, stands_in_for="ResNeXt-29"
+            **_CONTINUAL, batch_size=200, model="resnext29_cifar100"
         ),
     },
     "imagenet_c": {
         "smoke": _SMOKE.replace(protocol="imagenet"),
-        "reduced": _IMAGENET_C.replace(
-            dataset="imagenet_sample",
-            origin="regenerated",
-            images=1000,
-            corruptions=_FOUR,
-            seeds=(2022,),
-        ),
+        "reduced": _SAMPLE,
         "paper": _IMAGENET_C,
+    },
+    "imagenet_c_in_ttab": _imagenet_in_ttab(192, 2000, 50_000),
+    "imagenet_c_in_ttab_short": _imagenet_in_ttab(128, 1000, 10_000),
+    "tinyimagenet_c": _fine_tuned(
+        "tuned_resnet50_tinyimagenet", "tinyimagenet", "resnet8_digits", "ResNet-50"
+    ),
+    "vit_cifar10_c": _fine_tuned("tuned_vit_small_cifar10", "cifar10", "vit_digits", "ViT-S/16"),
+    "vit_imagenet_c": {
+        "smoke": _SMOKE.replace(model="vit_digits", images=128),
+        "reduced": _SAMPLE.replace(model="vit_base_imagenet", protocol="ttab", images=640),
+        "paper": _IMAGENET_C.replace(model="vit_base_imagenet", protocol="ttab"),
+    },
+    **{f"pacs_from_{source}": _pacs(source) for source in DATASETS["pacs"].domains},
+    "segmentation": {
+        "smoke": _frames("segmenter_digits", "digit_scenes", _FOUR[:2]),
+        "reduced": _frames("tuned_segmenter_camvid", "camvid", _FOUR),
+        "paper": _frames("deeplab_gta5", "cityscapes"),
     },
     "mild": _MILD,
     "label_shift_gn": _label_shift(
@@ -101,6 +167,7 @@ def _budgets(seed: int, few: tuple[str, ...], short: int, long: int) -> dict[str
         "grid": one_seed | {"corruptions": few[:2]},
         "costly": sweep | {"images": short},
         "costliest": sweep | {"images": max(short // 8, 64)},
+        "spread": {"corruptions": few},
         "match": {"corruptions": few, "images": long},
         "curve": _GAUSSIAN,
         "picture": one_seed | _GAUSSIAN,

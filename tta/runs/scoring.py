@@ -1,6 +1,6 @@
 """A method's answers against the labels: the figures that a record keeps for each batch."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +9,9 @@ from torch import Tensor
 from tta.losses import energy, entropy
 
 Columns = dict[str, list[int | float | None]]
+Scores = Callable[[Tensor, np.ndarray], dict[str, float]]
 
-_DECIMALS = {"samples": 0, "correct": 0, "energy": 2, "entropy": 3, "top_share": 2, "seconds": 4}
+_DECIMALS = {"samples": 0, "correct": 4, "energy": 2, "entropy": 3, "top_share": 2, "seconds": 4}
 
 
 class Step(NamedTuple):
@@ -20,19 +21,24 @@ class Step(NamedTuple):
     log: dict[str, float]
 
 
-def score(steps: Iterable[Step]) -> tuple[Columns, bool]:
+def image_scores(logits: Tensor, labels: np.ndarray) -> dict[str, float]:
+    predicted = logits.argmax(1).numpy()
+    return {
+        "correct": int((predicted == labels).sum()),
+        "top_share": float(np.bincount(predicted).max() / len(labels)),
+    }
+
+
+def score(steps: Iterable[Step], scores: Scores = image_scores) -> tuple[Columns, bool]:
     """The rounded figures of each batch, and whether the stream ended early by diverging."""
     rows, diverged = [], False
     for logits, labels, seconds, log in steps:
         if diverged := not logits.isfinite().all():
             break
-        predicted = logits.argmax(1).numpy()
-        figures = {
+        figures = scores(logits, labels) | {
             "samples": len(labels),
-            "correct": int((predicted == labels).sum()),
             "energy": energy(logits).mean().item(),
             "entropy": entropy(logits).mean().item(),
-            "top_share": float(np.bincount(predicted).max() / len(labels)),
             "seconds": seconds,
         }
         rows.append({name: round(x, _DECIMALS.get(name, 3)) for name, x in (figures | log).items()})

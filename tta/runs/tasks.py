@@ -8,6 +8,7 @@ from filelock import Timeout
 from tta.errors import InputError
 from tta.files import exclusive, is_disk_full
 from tta.runs.loop import execute
+from tta.runs.memory import execute_metered
 from tta.runs.run import Run
 from tta.runs.workspace import Workspace
 
@@ -32,7 +33,8 @@ def perform(task: Task, workspace: Workspace) -> Outcome:
     try:
         with exclusive(path, task.wait):
             if task.replace or not path.exists():
-                workspace.store.save(execute(task.run, workspace))
+                make = execute_metered if task.run.metered else execute
+                workspace.store.save(make(task.run, workspace))
     except Timeout:
         return Outcome(task, "busy")
     except Exception as error:

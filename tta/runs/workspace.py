@@ -4,11 +4,12 @@ import functools
 from dataclasses import dataclass
 from pathlib import Path
 
-from tta.data.datasets import load_split
+from tta.data.clean import training_splits
 from tta.files import COMMITTED, exclusive
-from tta.models.checkpoints import SourceModel, load_checkpoint, load_pretrained, save_checkpoint
+from tta.models.checkpoints import SourceModel, load_checkpoint, save_checkpoint
 from tta.models.hardware import choose_device, choose_precision
-from tta.models.recipes import Pretrained, Recipe
+from tta.models.published import load_published
+from tta.models.recipes import Recipe
 from tta.models.training import clean_error, train, untrained_model
 from tta.runs.provenance import environment
 from tta.runs.run import ModelSpec
@@ -44,9 +45,17 @@ class Workspace:
         return isinstance(model.source, Recipe) and not self.checkpoint(model.name).exists()
 
     def load_model(self, model: ModelSpec) -> SourceModel:
-        if isinstance(model.source, Pretrained):
-            return _pretrained(model.source)
-        return load_checkpoint(self.checkpoint(model.name), model.source)
+        if isinstance(model.source, Recipe):
+            return load_checkpoint(self.checkpoint(model.name), model.source)
+        return _published(model.source, self.data)
+
+    def require_model(self, model: ModelSpec) -> None:
+        """Raise now if it can be neither loaded nor trained."""
+        if isinstance(recipe := model.source, Recipe) and self.needs_training(model):
+            training_splits(recipe.dataset, recipe.domain, self.data)
+            untrained_model(recipe, pretrained=True)
+        else:
+            self.load_model(model)
 
     def train_model(self, name: str, recipe: Recipe) -> Path:
         """Train into this folder, continuing any earlier attempt, unless that is already done."""
@@ -55,8 +64,7 @@ class Workspace:
         precision = choose_precision(self.precision, device, untrained_model(recipe))
         with exclusive(path), exclusive(state):
             if not path.exists():
-                examples = load_split(recipe.dataset, "train", self.data)
-                test = load_split(recipe.dataset, "test", self.data)
+                examples, test = training_splits(recipe.dataset, recipe.domain, self.data)
                 model = train(recipe, examples, state, device, precision)
                 error = clean_error(model, recipe, test)
                 save_checkpoint(path, model, recipe, error, environment(device, precision))
@@ -68,4 +76,4 @@ def checkpoint_in(results: Path, name: str) -> Path:
     return results / "checkpoints" / f"{name}.safetensors"
 
 
-_pretrained = functools.lru_cache(maxsize=1)(load_pretrained)
+_published = functools.lru_cache(maxsize=1)(load_published)

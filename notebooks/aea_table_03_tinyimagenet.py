@@ -1,0 +1,117 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Table 3: TinyImageNet-C
+#
+# Two hundred classes, images of 64 px, and a ResNet-50: sixty times the parameters of the CIFAR
+# network, and many more that adapt. The loss is that of [Table 2](aea_table_02_cifar100),
+#
+# $$
+# \mathcal{L} = \overline{H} + \mathcal{L}_\text{SFEA} + 25\, \mathcal{L}_\text{LCS},
+# \qquad C_0 = 0.66 .
+# $$ (tiny-loss)
+#
+# **Do the same weights work on a larger network?**
+
+# %% tags=["parameters", "hide-cell"]
+scale = "reduced"  # or "smoke", or "paper"
+compute = False  # True computes missing records; the book only reads
+fresh = False  # True recomputes every record
+results = None  # None: the default folder for the scale
+data = None
+device = "auto"
+precision = "auto"
+jobs = None
+images = None  # None, here and below: as the scale says
+batch_size = None
+corruptions = None
+severity = None
+seeds = None
+
+# %% tags=["hide-cell"]
+from tta import report
+from tta.runs import Lab
+
+lab = Lab.of("aea_table_03", globals())
+
+# %% [markdown]
+# The paper gives neither a recipe nor an input size for its network, so at every scale ours is an
+# approximation, fine-tuned from ImageNet's weights. TinyImageNet {cite}`le2015tiny` was cut from
+# ImageNet, so those weights may know our test images. The released corrupted set was made from
+# other photographs and stored as JPEG, which the `reduced` scale cannot imitate: compare the order
+# of the rows, not their level.
+
+# %% tags=["runs"]
+budgets = {
+    "baseline": ["source", "bn", "tent", "shot", "aea"],
+    "costly": ["t3a", "note", "conjugate_pl", "eata", "sar"],
+    "costliest": ["tea"],
+    "spread": ["tent", "aea"],
+}
+runs = {
+    (budget, report.title(method)): lab.benchmark("tinyimagenet_c", budget).runs(method)
+    for budget, methods in budgets.items()
+    for method in methods
+}
+
+# %% [markdown]
+# ## The result
+
+# %% tags=["hide-input"]
+rows = report.blocks(lab.records(runs))
+main, paper = rows["baseline"], report.published("aea", 3).rename(report.title)
+report.error_table(main, paper, "tinyimagenet_c")
+
+# %% tags=["remove-input"]
+report.standing(main, "AEA", paper)
+
+# %% [markdown]
+# ### The other methods
+#
+# They may get only a part of the benchmark, and TEA less again. Each table scores every row on the
+# same images.
+
+# %% tags=["hide-input"]
+report.error_table(report.common_part(main | rows["costly"]), benchmark="tinyimagenet_c")
+
+# %% tags=["hide-input"]
+report.error_table(report.common_part(main | rows["costliest"]), benchmark="tinyimagenet_c")
+
+# %% [markdown]
+# ## The spread (the paper's Table 17)
+
+# %% tags=["hide-input"]
+deviations = report.published("aea", 3, field="std").rename(report.title)
+report.spread_table(rows["spread"], deviations, "tinyimagenet_c")
+
+# %% [markdown]
+# ## The claims
+#
+# Margins are points of error; the last is TENT's standard deviation minus AEA's. A stream is too
+# short if neither of the two methods compared differs clearly from BN, which learns nothing.
+
+# %% tags=["hide-input"]
+lead = paper["mean"] - paper.loc["AEA", "mean"]
+claims = [
+    report.Claim(
+        3,
+        f"AEA beats {rival}",
+        report.margin(main, "AEA", rival),
+        lead[rival],
+        report.too_short(main, "BN", "AEA", rival),
+    )
+    for rival in ("SHOT", "TENT")
+]
+steadier = report.spread(rows["spread"], "TENT", "AEA")
+report.verdicts(
+    lab.scale, *claims, report.Claim(21, "AEA varies no more between seeds than TENT", steadier)
+)
+
+# %% tags=["remove-input"]
+report.remake(lab)

@@ -1,0 +1,99 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Table 4: PACS
+#
+# A corruption is a shift that someone computed. PACS {cite}`li2017pacs` has natural ones: the same
+# seven classes as photographs, paintings, cartoons and sketches. A model learns from one style and
+# meets each of the others, and a target's error is the mean over its three sources:
+#
+# $$
+# e_t = \frac{1}{3} \sum_{s \ne t} e_{s \to t} .
+# $$ (pacs-error)
+#
+# **Does energy alignment help when the style changes?**
+
+# %% tags=["parameters", "hide-cell"]
+scale = "reduced"  # or "smoke", or "paper"
+compute = False  # True computes missing records; the book only reads
+fresh = False  # True recomputes every record
+results = None  # None: the default folder for the scale
+data = None
+device = "auto"
+precision = "auto"
+jobs = None
+images = None  # None, here and below: as the scale says
+batch_size = None
+corruptions = None
+severity = None
+seeds = None
+
+# %% tags=["hide-cell"]
+import pandas as pd
+
+from tta import report
+from tta.runs import Lab
+
+lab = Lab.of("aea_table_04", globals())
+
+# %% [markdown]
+# The paper gives no $C_0$ for PACS. We take CIFAR-10's 0.99, for a like number of classes. Every
+# backbone starts from ImageNet's photographs, which makes that style an easier target.
+
+# %% tags=["runs"]
+styles = ["photo", "art_painting", "cartoon", "sketch"]
+pacs = {source: lab.benchmark(f"pacs_from_{source}", "baseline") for source in styles}
+runs = {
+    (source, report.title(method)): pacs[source].runs(method)
+    for source in styles
+    for method in ["source", "bn", "tent", "t3a", "sar", "aea"]
+}
+
+# %% [markdown]
+# ## The result
+
+# %% tags=["hide-input"]
+rows = report.blocks(lab.records(runs))
+frame = pd.concat(report.errors(rows[source]).assign(source=source) for source in styles)
+merged = {label: [r for source in styles for r in rows[source][label]] for label in rows["photo"]}
+setting, paper = report.caption(merged, "pacs_from_photo"), report.published("aea", 4)
+paper = paper.rename(report.title)
+both = pd.concat([frame.assign(corruption="mean"), frame])
+notes = "Online error in % on each target, as the mean over its sources."
+report.mean_table(both, "corruption", "error", notes, setting, paper)
+
+# %% tags=["remove-input"]
+best = frame.pivot_table("error", "row", "corruption").idxmin()
+report.Prose(f"AEA is the best on {(best == 'AEA').sum()} of the {len(best)} targets.")
+
+# %% [markdown]
+# A mean over sources hides how much they differ. Here are the twelve pairs.
+
+# %% tags=["hide-input"]
+pairs = frame.source.str[0].str.upper() + "→" + frame.corruption.str[0].str.upper()
+notes = "Online error in %, from source to target, by their initials. The runs are those above."
+report.mean_table(frame.assign(pair=pairs), "pair", "error", notes, spread=False)
+
+# %% [markdown]
+# ## The claims
+#
+# Margins are points of error, over all twelve pairs.
+
+
+# %% tags=["hide-input"]
+def lead_over(rival: str) -> report.Margin:
+    return report.Margin.joined(*(report.margin(rows[s], "AEA", rival) for s in styles))
+
+
+lead = paper["mean"] - paper.loc["AEA", "mean"]
+claims = [report.Claim(4, f"AEA beats {r}", lead_over(r), lead[r]) for r in ("TENT", "SAR", "BN")]
+report.verdicts(lab.scale, *claims)
+
+# %% tags=["remove-input"]
+report.remake(lab)

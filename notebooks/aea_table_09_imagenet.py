@@ -1,0 +1,86 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Table 9: ImageNet-C
+#
+# The benchmark on which the field ranks its methods has a thousand classes, and a ResNet-50 that
+# gets most corrupted images wrong. Entropy can be as large as $\ln 1000$, so few samples are
+# confident, and LCS counts those with
+#
+# $$
+# \max_k p_k \ge C_0 = 0.33 .
+# $$ (imagenet-threshold)
+#
+# **Does AEA still lead?**
+
+# %% tags=["parameters", "hide-cell"]
+scale = "reduced"  # or "smoke", or "paper"
+compute = False  # True computes missing records; the book only reads
+fresh = False  # True recomputes every record
+results = None  # None: the default folder for the scale
+data = None
+device = "auto"
+precision = "auto"
+jobs = None
+images = None  # None, here and below: as the scale says
+batch_size = None
+corruptions = None
+severity = None
+seeds = None
+
+# %% tags=["hide-cell"]
+from tta import report
+from tta.runs import Lab
+
+lab = Lab.of("aea_table_09", globals())
+
+# %% [markdown]
+# The paper gives no threshold for ImageNet. It takes its others from SoTTA, so we take that one
+# too. It gives the learning rate both as 0.001 and as TENT's own 0.00025; every method here gets
+# the second. We follow its benchmark, TTAB {cite}`zhao2023ttab`, which enlarges the corrupted
+# images and crops them. That softens noise, so these errors cannot be set beside ReTTA's.
+
+# %% tags=["runs"]
+imagenet = lab.benchmark("imagenet_c_in_ttab")
+methods = ["source", "bn", "tent", "shot", "conjugate_pl", "sar", "aea"]
+runs = {report.title(method): imagenet.runs(method) for method in methods}
+
+# %% [markdown]
+# ## The result
+
+# %% tags=["hide-input"]
+records = lab.records(runs)
+paper = report.published("aea", 9).rename(report.title)
+report.error_table(records, paper, "imagenet_c_in_ttab")
+
+# %% tags=["remove-input"]
+report.standing(records, "AEA", paper)
+
+# %% [markdown]
+# ## The claims
+#
+# Margins are points of error, and the paper's are over all fifteen corruptions. A stream is too
+# short if neither of the two methods compared differs clearly from BN, which learns nothing.
+
+# %% tags=["hide-input"]
+lead = paper["mean"] - paper.loc["AEA", "mean"]
+claims = [
+    report.Claim(
+        14,
+        f"AEA beats {rival}",
+        report.margin(records, "AEA", rival),
+        lead[rival],
+        report.too_short(records, "BN", "AEA", rival),
+    )
+    for rival in ("SAR", "TENT")
+]
+report.verdicts(lab.scale, *claims)
+
+# %% tags=["remove-input"]
+report.remake(lab)

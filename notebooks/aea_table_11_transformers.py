@@ -1,0 +1,91 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Table 11: vision transformers
+#
+# On a ResNet, much of every method's gain comes from the batch's statistics. A vision transformer
+# {cite}`dosovitskiy2021vit` has none. LayerNorm standardises each token by itself,
+#
+# $$
+# \operatorname{LN}(h) = \gamma \odot \frac{h - \mu(h)}{\sigma(h)} + \beta ,
+# $$ (layer-norm)
+#
+# so all gain must come from the gradient steps on $\gamma$ and $\beta$. **Does AEA help there?**
+
+# %% tags=["parameters", "hide-cell"]
+scale = "reduced"  # or "smoke", or "paper"
+compute = False  # True computes missing records; the book only reads
+fresh = False  # True recomputes every record
+results = None  # None: the default folder for the scale
+data = None
+device = "auto"
+precision = "auto"
+jobs = None
+images = None  # None, here and below: as the scale says
+batch_size = None
+corruptions = None
+severity = None
+seeds = None
+
+# %% tags=["hide-cell"]
+from tta import report
+from tta.runs import Lab
+
+lab = Lab.of("aea_table_11", globals())
+
+# %% [markdown]
+# The paper gives no recipe for its ViT-S/16, so ours is an approximation, fine-tuned from
+# ImageNet's weights. ViT-B/16 gets the normalisation that it was trained with.
+
+# %% tags=["runs"]
+vits = {
+    "cifar10_c": lab.benchmark("vit_cifar10_c", "sweep"),
+    "imagenet_c": lab.benchmark("vit_imagenet_c"),
+}
+runs = {
+    (dataset, report.title(method)): benchmark.runs(method)
+    for dataset, benchmark in vits.items()
+    for method in ["source", "tent", "sar", "aea"]
+}
+
+# %% [markdown]
+# ## ViT-S/16 on CIFAR-10-C
+
+# %% tags=["hide-input"]
+rows = report.blocks(lab.records(runs))
+paper = {dataset: report.published("aea", 11, dataset).rename(report.title) for dataset in vits}
+report.error_table(rows["cifar10_c"], paper["cifar10_c"], "vit_cifar10_c")
+
+# %% [markdown]
+# ## ViT-B/16 on ImageNet-C
+#
+# AEA's own row is not legible in our copy of the paper, whose text says that it is the best.
+
+# %% tags=["hide-input"]
+report.error_table(rows["imagenet_c"], paper["imagenet_c"], "vit_imagenet_c")
+
+# %% [markdown]
+# ## The claims
+#
+# Margins are points of error. A stream is too short if neither of the two methods compared differs
+# clearly from Source.
+
+# %% tags=["hide-input"]
+claims = []
+for dataset, network in zip(vits, ("ViT-S/16", "ViT-B/16"), strict=True):
+    mean = paper[dataset]["mean"]
+    for rival in ("TENT", "SAR"):
+        ours = report.margin(rows[dataset], "AEA", rival)
+        theirs = mean[rival] - mean["AEA"] if "AEA" in mean else None
+        short = report.too_short(rows[dataset], "Source", "AEA", rival)
+        claims.append(report.Claim(16, f"{network}: AEA beats {rival}", ours, theirs, short))
+report.verdicts(lab.scale, *claims)
+
+# %% tags=["remove-input"]
+report.remake(lab)

@@ -1,0 +1,124 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Table 12: segmentation
+#
+# A camera on a car gives one frame at a time, and each of its pixels needs a label. Every pixel is
+# then a sample for the loss. The score is the intersection over union of the predicted region $P_k$
+# and the true one $T_k$, averaged over classes:
+#
+# $$
+# \text{mIoU} = \operatorname{mean}_k \frac{|P_k \cap T_k|}{|P_k \cup T_k|} .
+# $$ (miou)
+#
+# **Does AEA help frame by frame?**
+
+# %% tags=["parameters", "hide-cell"]
+scale = "reduced"  # or "smoke", or "paper"
+compute = False  # True computes missing records; the book only reads
+fresh = False  # True recomputes every record
+results = None  # None: the default folder for the scale
+data = None
+device = "auto"
+precision = "auto"
+jobs = None
+images = None  # None, here and below: as the scale says
+batch_size = None
+corruptions = None
+severity = None
+seeds = None
+
+# %% tags=["hide-cell"]
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+
+from tta import report
+from tta.runs import Lab, Record
+
+lab = Lab.of("aea_table_12", globals())
+
+# %% [markdown]
+# The paper follows Volpi et al. {cite}`volpi2022oasis`, from the game GTA5 to five cities of
+# Cityscapes {cite}`cordts2016cityscapes`. Each frame moves BatchNorm's stored statistics a tenth of
+# the way to its own, the method takes its step, and only then is the frame predicted. The paper
+# gives no learning rate, so TENT and AEA share one, and LCS sums the head's weights over its taps.
+#
+# At `reduced` scale CamVid {cite}`brostow2009camvid` stands in: a model that learned by daylight
+# meets dusk, and corrupted daylight.
+
+# %% tags=["runs"]
+frames = lab.benchmark("segmentation")
+runs = {report.title(method): frames.runs(method) for method in ["source", "bn", "tent", "aea"]}
+
+# %% [markdown]
+# ## The result
+#
+# As published, mIoU is taken in each frame, over the classes that it shows, and then averaged.
+
+
+# %% tags=["hide-input"]
+def per_frame(record: Record) -> float:
+    return np.average(record.column("miou"), weights=record.column("samples"))
+
+
+def table(measure: Callable[[Record], float], notes: str, **more: object) -> report.Table:
+    scores = [np.nan if r.diverged else measure(r) for row in records.values() for r in row]
+    frame = report.errors(records).assign(miou=scores)
+    both = pd.concat([frame.assign(corruption="mean"), frame])
+    return report.mean_table(both, "corruption", "miou", notes, **more)
+
+
+records = lab.records(runs)
+paper = report.published("aea", 12).rename(report.title)
+setting = report.caption(records, "segmentation")
+table(per_frame, "Mean over frames of mIoU in %, higher is better.", setting=setting, quoted=paper)
+
+# %% [markdown]
+# Most work on segmentation adds up the regions over a whole data set first. That also charges a
+# class for being predicted in a frame that lacks it.
+
+# %% tags=["hide-input"]
+table(lambda r: r.column("pooled_miou")[-1], "mIoU in % of each whole stream, from the same runs.")
+
+# %% tags=["hide-input"]
+streams = [k for k, record in enumerate(records["Source"]) if record.run.seed == frames.seeds[0]]
+axes = report.panels(2 + len(records), len(streams), height=1.0, squeeze=False)
+colours = np.ones((256, 3))  # white for pixels without a label
+colours[:20] = [*sns.color_palette("colorblind"), *sns.color_palette("dark")]
+for panels, k in zip(axes, streams, strict=True):
+    source = records["Source"][k]
+    shown = {"Frame": source.picture("frame"), "Labels": colours[source.picture("truth")]}
+    for label, row in records.items():
+        shown[label] = colours[[[255]] if row[k].diverged else row[k].picture("prediction")]
+    for panel, (title, image) in zip(panels, shown.items(), strict=True):
+        panel.imshow(image, interpolation="nearest")
+        panel.set(xticks=[], yticks=[], frame_on=False, title=title * (k == 0))
+    panels[0].set_ylabel(source.run.shift.corruption.replace("_", "\n"))
+report.figure(
+    axes, "The last frame of each stream, its labels, and each method's prediction.", setting
+)
+
+# %% [markdown]
+# ## The claims
+#
+# Margins are points of mIoU per frame.
+
+# %% tags=["hide-input"]
+lead = paper.loc["AEA", "mean"] - paper["mean"]
+claims = [
+    report.Claim(17, f"AEA beats {r}", report.margin(records, "AEA", r, per_frame), lead[r])
+    for r in ("TENT", "BN", "Source")
+]
+report.verdicts(lab.scale, *claims)
+
+# %% tags=["remove-input"]
+report.remake(lab)

@@ -1,0 +1,89 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Table 18: memory
+#
+# A gradient step must keep the activations $a_l$ of every layer until the backward pass. AEA adds
+# only a few arrays the size of the logits, and the classifier's $K \times K$ virtual logits:
+#
+# $$
+# M_\text{AEA} - M_\text{TENT} = O(BK + K^2) \ll B \sum_l |a_l| .
+# $$ (memory-cost)
+#
+# SHOT also needs gradients for the convolutions, and TEA holds a second batch, of its own making.
+# **Does AEA need more memory than TENT?**
+
+# %% tags=["parameters", "hide-cell"]
+scale = "reduced"  # or "smoke", or "paper"
+compute = False  # True computes missing records; the book only reads
+fresh = False  # True recomputes every record
+results = None  # None: the default folder for the scale
+data = None
+device = "auto"
+precision = "auto"
+jobs = None
+images = None  # None, here and below: as the scale says
+batch_size = None
+corruptions = None
+severity = None
+seeds = None
+
+# %% tags=["hide-cell"]
+import pandas as pd
+
+from tta import report
+from tta.runs import Lab
+
+lab = Lab.of("aea_table_18", globals())
+
+# %% [markdown]
+# Each run gets a fresh process and two batches, since the second meets the optimiser's state. We
+# count the most that PyTorch's tensors hold at once, weights included. The paper does not say how
+# it measured. Its figures are large enough to include the CUDA context and PyTorch's cache, so
+# compare the differences. Pass `--device cuda` to measure on a GPU.
+
+# %% tags=["runs"]
+kind = "cuda" if lab.device.startswith("cuda") else "cpu"
+datasets = {"CIFAR-10-C": "cifar10_c", "TinyImageNet-C": "tinyimagenet_c"}
+runs = {}
+for dataset, name in datasets.items():
+    stream = lab.benchmark(name, "curve")
+    two_batches = stream.replace(images=2 * stream.batch_size, timed_on=kind, metered=True)
+    for method in ["tent", "shot", "sar", "tea", "aea"]:
+        runs[dataset, report.title(method)] = two_batches.runs(method)
+
+# %% [markdown]
+# ## The result
+
+# %% tags=["hide-input"]
+rows = report.blocks(lab.records(runs))
+frame = pd.concat(
+    report.errors(block).assign(dataset=d, mib=[r.peak_mib for row in block.values() for r in row])
+    for d, block in rows.items()
+)
+quoted = {d: report.published("aea", 18, name)["per_batch"] for d, name in datasets.items()}
+paper = pd.DataFrame(quoted).rename(report.title)
+settings = " ".join(report.caption(rows[d], name, "curve") for d, name in datasets.items())
+report.mean_table(frame, "dataset", "mib", "Peak memory in MiB.", settings, paper, spread=False)
+
+# %% [markdown]
+# ## The claims
+#
+# Margins are MiB. We read the paper's "negligible" as under 1 % more than TENT.
+
+# %% tags=["hide-input"]
+claims = []
+for dataset, block in rows.items():
+    tent, tea, aea = (report.amount(block[m], lambda r: r.peak_mib) for m in ("TENT", "TEA", "AEA"))
+    claims.append(report.Claim(19, f"{dataset}: AEA needs under 1.01 × TENT", 1.01 * tent - aea))
+    claims.append(report.Claim(19, f"{dataset}: TEA needs more than AEA", tea - aea))
+report.verdicts(lab.scale, *claims)
+
+# %% tags=["remove-input"]
+report.remake(lab)
