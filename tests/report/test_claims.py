@@ -117,3 +117,25 @@ def test_a_part_that_the_paper_also_uses_is_no_departure():
     rows = {"TENT": row({"gaussian_noise": [1, 2, 3]})}
     assert "corruptions 1 (paper: 15)" in report.caption(rows, "cifar10_c")
     assert "corruptions 1" not in report.caption(rows, "cifar10_c", "curve")
+
+
+def test_a_stream_is_too_short_until_some_learner_clearly_differs_from_the_still_row():
+    accuracies = {"BN": [50, 50, 50], "up": [49, 51, 53], "down": [45, 47, 49], "far": [40, 41, 42]}
+    rows = {label: row({"fog": values}) for label, values in accuracies.items()}
+    assert report.too_short(rows, "BN", "up", "down")
+    assert not report.too_short(rows, "BN", "up", "far")
+    lead = report.margin(rows, "up", "down")
+    assert report.Claim(1, "up leads", lead).verdict == "held"
+    assert report.Claim(1, "up leads", lead, too_short=True).verdict == "not resolved by these runs"
+
+
+def test_joined_margins_average_each_shift_over_its_models():
+    zero = {"fog": [0], "snow": [0]}
+    first, second = (margin({"fog": [a], "snow": [b]}, zero) for a, b in ((1, 2), (5, 8)))
+    assert first.joined(second).repeats.to_dict() == pytest.approx({"fog": 3, "snow": 5})
+
+
+def test_a_quoted_mean_is_over_the_corruptions_shown():
+    quoted = pd.DataFrame({"mean": 30, "fog": 10, "snow": 20, "frost": 60}, ["TENT"])
+    table = report.error_table({"TENT": row({"fog": [60], "snow": [20]})}, quoted)
+    assert table.cells["Mean"].tolist() == ["60.0", "15.0"] and "corruptions shown" in table.caption

@@ -80,6 +80,7 @@ def test_every_method_is_timed(lab, tmp_path):
     assert len(speed_tables(tmp_path / "benchmark.json")["methods"].cells) == 20
 
 
+@pytest.mark.slow
 def test_a_metered_run_records_its_peak_memory(lab):
     fog = lab.benchmark("cifar10_c").replace(corruptions=["fog"], seeds=[0], images=128)
     metered = fog.replace(timed_on="cpu", metered=True)

@@ -19,9 +19,7 @@ class ImageFolder:
     crop: bool = False  # as `resized_and_cropped`
 
     @classmethod
-    def scan(
-        cls, root: Path, classes: int, images: int | None, crop: bool = False
-    ) -> "ImageFolder":
+    def scan(cls, root: Path, classes: int, images: int, crop: bool = False) -> "ImageFolder":
         """A class's number is the rank of its folder's name, so all `classes` must be there."""
         folders = sorted(path for path in root.glob("[!._]*") if path.is_dir())
         require_count(root, len(folders), classes, "class folders")
@@ -33,7 +31,7 @@ class ImageFolder:
         ]
         labels = np.array([label for _, label in found], np.int64)
         fewest = folders[np.bincount(labels, minlength=classes).argmin()].name
-        require_count(root, len(found), images or len(found), f"images (the fewest in {fewest})")
+        require_count(root, len(found), images, f"images (the fewest in {fewest})")
         return cls([file for file, _ in found], labels, crop)
 
     def __len__(self) -> int:

@@ -154,9 +154,10 @@ _VIT_SMALL_FULL = Recipe(
     backbone="vit_small_patch16_224.augreg_in21k_ft_in1k",
     side=224,
 )
-_SEGMENTER = Recipe(
-    "camvid",
-    **_TUNE | {"batch_size": 8},
+_SEGMENTER = replace(
+    _TINY_FULL,
+    dataset="camvid",
+    batch_size=8,
     epochs=8,
     lr=0.05,
     backbone="resnet18.a1_in1k",
@@ -172,7 +173,12 @@ MODELS: dict[str, Source] = {
     "resnet8_gn_digits": replace(_GROUP_NORM, **_DIGITS),
     "vit_digits": replace(_VIT, **_DIGITS, width=32, lr=0.01),
     "segmenter_digits": replace(
-        _SEGMENTER, dataset="digit_scenes", backbone="test_resnet", side=64, crop_and_flip=False
+        _SEGMENTER,
+        dataset="digit_scenes",
+        epochs=4,
+        backbone="test_resnet",
+        side=64,
+        crop_and_flip=False,
     ),
     # One cycle leaves it underfitted, just over our limit of 10 % clean error.
     "resnet26_cifar10": replace(_SHORT, epochs=28, restart_epoch=18, restart_lr=0.05),

@@ -120,6 +120,10 @@ def _by_corruption(
         notes += " † With some seed, one class took most of the predictions late in the stream."
     if frame.diverged.any():
         notes += " A run has diverged when its logits are no longer finite."
+    shown_here = set(frame.corruption)
+    if quoted is not None and shown_here < set(quoted.columns) - {"mean"}:
+        quoted = quoted.assign(mean=quoted[sorted(shown_here)].mean(axis=1, skipna=False))
+        notes += " We average the quoted values, too, over the corruptions shown."
     return _beside(cells, quoted, 1, f"{notes} {caption(rows, benchmark)}")
 
 

@@ -30,8 +30,8 @@ class PixelScores:
         return {
             "correct": float(sum(frame.trace() / max(frame.sum(), 1) for frame in frames)),
             "top_share": float(np.bincount(predicted.ravel()).max() / predicted.size),
-            "miou": float(np.mean([_miou(frame, among=frame.any(1)) for frame in frames])),
-            "pooled_miou": _miou(self.confusion, self.confusion.any(0) | self.confusion.any(1)),
+            "miou": float(np.mean([_miou(frame, among=frame.sum(1) > 0) for frame in frames])),
+            "pooled_miou": _miou(self.confusion, (self.confusion + self.confusion.T).sum(1) > 0),
         }
 
     def pictures(self, frame: Pixels, truth: np.ndarray) -> dict[str, str]:
