@@ -31,6 +31,7 @@ parts:
   - caption: Guide
     chapters:
       - file: guide/running
+      - file: guide/paper_scale
       - file: generated/guide_own_model
       - file: generated/guide_new_loss
       - file: guide/your_files

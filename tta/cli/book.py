@@ -200,6 +200,7 @@ def _show_plan(
     if runs := list(dict.fromkeys(run for group in to_do.values() for run in group)):
         estimate = Estimator(workspace).describe(runs, launcher.parallel(workspace))
         print(f"\n{len(runs)} runs to do: {estimate}.")
+        print(f"They pass over {sum(run.images for run in runs):,} images in all.")
         for model in dict.fromkeys(run.model for run in runs):
             if workspace.needs_training(model):
                 print(f"Before them, {model.name} has to be trained.")
