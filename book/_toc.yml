@@ -15,6 +15,7 @@ parts:
   - caption: "AEA: does it work?"
     chapters:
       - file: generated/aea_table_01_cifar10
+      - file: generated/aea_figure_12_accuracy_by_time
       - file: generated/aea_table_14_parameters
   - caption: "AEA: why?"
     chapters:

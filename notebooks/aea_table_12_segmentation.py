@@ -73,6 +73,8 @@ def per_frame(record: Record) -> float:
 def table(measure: Callable[[Record], float], notes: str, **more: object) -> report.Table:
     scores = [np.nan if r.diverged else measure(r) for row in records.values() for r in row]
     frame = report.errors(records).assign(miou=scores)
+    for lost in frame[frame.collapsed].itertuples():
+        notes += f" {lost.row} collapsed onto one class on {lost.corruption.replace('_', ' ')}."
     both = pd.concat([frame.assign(corruption="mean"), frame])
     return report.mean_table(both, "corruption", "miou", notes, **more)
 

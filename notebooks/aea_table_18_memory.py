@@ -44,9 +44,10 @@ lab = Lab.of("aea_table_18", globals())
 
 # %% [markdown]
 # Each run gets a fresh process and two batches, since the second meets the optimiser's state. We
-# count the most that PyTorch's tensors hold at once, weights included. The paper does not say how
-# it measured. Its figures are large enough to include the CUDA context and PyTorch's cache, so
-# compare the differences. Pass `--device cuda` to measure on a GPU.
+# count the most that PyTorch's tensors hold at once. That includes three copies of the weights: the
+# source's, the adapting one, and one to reset to. The paper does not say how it measured. Its
+# figures are large enough to include the CUDA context and PyTorch's cache, so compare the
+# differences. Pass `--device cuda` to measure on a GPU.
 
 # %% tags=["runs"]
 kind = "cuda" if lab.device.startswith("cuda") else "cpu"

@@ -58,8 +58,8 @@ for name in ("tent", "aea"):
 # %% [markdown]
 # ## The result
 #
-# Time runs from left to right. The paper's network, a ResNeXt-29 trained with AugMix, is far more
-# robust than ours, so compare the differences between rows and not their level.
+# Time runs from left to right. The paper's ResNeXt-29, trained with AugMix, is far more robust than
+# the `reduced` scale's network, so compare the differences between rows and not their level.
 
 # %% tags=["hide-input"]
 records = lab.records(runs)

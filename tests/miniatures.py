@@ -31,7 +31,7 @@ def shrink(monkeypatch, name, **facts):
 
 def cifar100(root, monkeypatch):
     (folder := root / "cifar-100-python").mkdir(parents=True)
-    images = np.random.default_rng(0).integers(0, 256, (4, 3, 32, 32), np.uint8)
+    images = np.random.default_rng(1).integers(0, 256, (4, 3, 32, 32), np.uint8)
     for name in ("train", "test", "meta"):
         batch = {"data": images.reshape(4, -1), "fine_labels": [0, 1, 2, 3]}
         (folder / name).write_bytes(pickle.dumps(batch, protocol=2))
@@ -40,14 +40,14 @@ def cifar100(root, monkeypatch):
     monkeypatch.setitem(CIFAR, "cifar100", replace(CIFAR["cifar100"], checksums=checksums))
 
 
-def cifar_c(root, monkeypatch, dataset="cifar100"):
+def cifar_c(root, monkeypatch, dataset="cifar100", classes=4):
     """Every pixel of severity s is s."""
-    shrink(monkeypatch, dataset, test_images=4)
+    shrink(monkeypatch, dataset, classes=classes, test_images=4)
     (folder := root / f"CIFAR-{dataset[5:]}-C").mkdir(parents=True)
     severities = np.arange(1, 6, dtype=np.uint8).repeat(4 * 32 * 32 * 3).reshape(20, 32, 32, 3)
     for corruption in CORRUPTIONS:
         np.save(folder / corruption, severities)
-    np.save(folder / "labels", np.arange(20, dtype=np.uint8) % 4)
+    np.save(folder / "labels", np.arange(20, dtype=np.uint8) % classes)
     return folder
 
 

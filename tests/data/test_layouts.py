@@ -28,9 +28,9 @@ def test_tinyimagenet_from_its_zip_file_is_numbered_by_sorted_wnid(tmp_path, mon
     archive = shutil.make_archive(tmp_path / "tiny", "zip", tmp_path / "source")
     install_clean("tinyimagenet", data := tmp_path / "data", tmp_path / archive)
     train, test = (load_split("tinyimagenet", split, data) for split in ("train", "test"))
-    assert greys(train) == train.labels.tolist() == [0, 1, 2]
+    assert greys(train) == train.labels.tolist() != [0, 1, 2] == sorted(train.labels)
     assert greys(test) == test.labels.tolist() == [2, 1, 0]
-    assert [path.name for path in data.iterdir()] == ["tinyimagenet"]
+    assert [path.name for path in data.iterdir()] == ["imported"]
 
 
 def test_a_style_of_pacs_is_a_shift_and_keeps_a_tenth_from_training(tmp_path, monkeypatch):

@@ -97,3 +97,23 @@ def test_an_archive_cannot_write_outside_the_data_folder(tmp_path):
     with pytest.raises(ValueError, match=r"set\.tar is not a whole"):
         install_released("imagenet_c", tmp_path / "data", tmp_path / "set.tar")
     assert not (tmp_path / "escaped").exists()
+
+
+def test_each_cifar_is_told_from_the_other(tmp_path, monkeypatch):
+    ten = miniatures.cifar_c(tmp_path / "both", monkeypatch, "cifar10", classes=2)
+    miniatures.cifar_c(tmp_path / "both", monkeypatch, "cifar100")
+    (tmp_path / "both" / "CIFAR-100-C.tar").write_text("a leftover")
+    install_released("cifar100_c", data := tmp_path / "data", tmp_path / "both")
+    with pytest.raises(ValueError, match="has 2 classes, so it is not CIFAR-100-C"):
+        install_released("cifar100_c", data, ten)
+    assert Shift("cifar100", "fog", 5, "released").load(data).labels.tolist() == [0, 1, 2, 3]
+
+
+def test_a_folder_in_the_way_of_an_archive_is_never_replaced(tmp_path, monkeypatch):
+    source = miniatures.cifar_c(tmp_path / "source", monkeypatch)
+    (own := tmp_path / "data" / "cifar100_c" / "CIFAR-100-C").mkdir(parents=True)
+    with tarfile.open(own / "CIFAR-100-C.tar", "w") as tar:
+        tar.add(source, source.name)
+    with pytest.raises(ValueError, match=r"Move .*CIFAR-100-C away"):
+        install_released("cifar100_c", tmp_path / "data", own / "CIFAR-100-C.tar")
+    assert [path.name for path in own.iterdir()] == ["CIFAR-100-C.tar"]

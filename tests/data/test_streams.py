@@ -61,7 +61,7 @@ def test_a_folders_images_arrive_unchanged(folder):
 
 
 def test_a_folder_without_all_classes_is_refused(folder, tmp_path):
-    with pytest.raises(ValueError, match="2 class folders, not 1000"):
+    with pytest.raises(ValueError, match="2 class folders, not 1,000"):
         ImageFolder.scan(tmp_path, classes=1000, images=2)
 
 

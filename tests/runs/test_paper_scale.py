@@ -14,6 +14,7 @@ from tta.models.recipes import MODELS
 from tta.models.resnext import ResNeXt29
 from tta.runs import Lab
 from tta.runs.notebooks import find_notebooks
+from tta.runs.probes import PROBES
 
 
 @pytest.fixture
@@ -119,3 +120,31 @@ def test_cityscapes_meets_deeplab(paper, monkeypatch):
     torch.save(state, paper.data / "weights" / "dr2_model.pth")
     (record,) = both(paper, "segmentation", corruptions=["dusseldorf"])["AEA"]
     assert len(record.column("miou")) == 2 and record.picture("prediction").shape == (16, 32)
+
+
+def test_the_clean_side_of_a_probe_has_the_released_order(paper, monkeypatch):
+    miniatures.cifar100(paper.data, monkeypatch)
+    miniatures.cifar_c(paper.data, monkeypatch)
+    fog = paper.benchmark("cifar100_c").replace(images=4, corruptions=["fog"], seeds=[0])
+    (record,) = paper.records({"BN": fog.probing("energies", [0]).runs("bn")})["BN"]
+    in_content_order = replace(record.run.shift, origin="regenerated").clean(paper.data).labels
+    assert record.probed["label"] == 2 * [0, 1, 2, 3] != 2 * in_content_order.tolist()
+
+
+def test_a_probe_does_not_meet_a_folder_class_by_class(paper, monkeypatch):
+    miniatures.imagenet_c(paper.data, monkeypatch)
+    monkeypatch.setitem(
+        PROBES, "accuracy", lambda sides: {"label": sides.corrupted.labels.tolist()}
+    )
+    fog = paper.benchmark("imagenet_c").replace(images=3, corruptions=["fog"], seeds=[0])
+    (record,) = paper.records({"BN": fog.probing("accuracy", [0]).runs("bn")})["BN"]
+    assert record.probed["label"] != [0, 1, 2] == sorted(record.probed["label"])
+
+
+def test_a_model_is_not_tested_on_the_style_that_it_learned(paper):
+    with pytest.raises(ValueError, match="was trained on sketch"):
+        paper.benchmark("pacs_from_sketch").replace(corruptions=["sketch"]).runs("bn")
+
+
+def test_the_default_precision_is_the_papers(paper):
+    assert paper.workspace.precision == "float32" and Lab().workspace.precision == "auto"

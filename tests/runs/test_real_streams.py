@@ -20,7 +20,7 @@ from tta.workers import keep_freed_memory
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(
-        not (cache_dir() / "cifar10" / "test.npz").exists(), reason="needs CIFAR-10"
+        not (cache_dir() / "imported" / "cifar10" / "test.npz").exists(), reason="needs CIFAR-10"
     ),
 ]
 EXPECTED = pd.read_csv(REFERENCE / "streams.csv").set_index(["corruption", "method"]).error

@@ -9,7 +9,7 @@ import typer
 import yaml
 from typer import Argument, Option
 
-from tta.data.clean import INSTALLABLE, install_clean
+from tta.data.clean import INSTALLABLE, imported, install_clean
 from tta.data.released import RELEASED, install_released
 from tta.errors import InputError, require_known
 from tta.files import atomic_write, cache_dir
@@ -56,7 +56,9 @@ def install_data(
     if source and not source.exists():
         raise InputError(f"There is nothing at {source}. Give --from an archive or a folder.")
     (install_released if name in RELEASED else install_clean)(name, folder, source)
-    print(f"{name} is verified and in {folder / name}")
+    print(
+        f"{name} is verified and in {folder / name if name in RELEASED else imported(name, folder)}"
+    )
 
 
 @app.command()

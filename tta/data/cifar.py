@@ -15,6 +15,8 @@ from PIL import Image
 from tta.data.images import LabelledImages, Pixels
 from tta.errors import InputError
 
+AS_RELEASED = "test_as_released"  # the test set in the order of the released corruptions
+
 
 @dataclass(frozen=True)
 class Cifar:
@@ -44,9 +46,9 @@ CIFAR = {
 
 
 def read_cifar(cifar: Cifar, source: Path) -> dict[str, LabelledImages]:
-    """Both splits in content order, verified against their checksums."""
-    splits = _read_archive(cifar, source) if source.is_file() else _read_folder(cifar, source)
-    splits = {name: split.in_content_order() for name, split in splits.items()}
+    """Both splits in content order and verified; from the official files, also `AS_RELEASED`."""
+    read = _read_archive(cifar, source) if source.is_file() else _read_folder(cifar, source)
+    splits = {name: read[name].in_content_order() for name in cifar.batches}
     for name, split in splits.items():
         if split.checksum() != cifar.checksums[name]:
             raise InputError(
@@ -54,7 +56,7 @@ def read_cifar(cifar: Cifar, source: Path) -> dict[str, LabelledImages]:
                 f"not {cifar.checksums[name]}: the copy is incomplete, altered or another dataset. "
                 f"Use a whole, lossless copy, such as {cifar.url}."
             )
-    return splits
+    return read | splits
 
 
 def _read_archive(cifar: Cifar, archive: Path) -> dict[str, LabelledImages]:
@@ -105,7 +107,7 @@ def _join(cifar: Cifar, batches: dict[str, dict[str, Any]]) -> dict[str, Labelle
         labels = np.concatenate([batches[name][cifar.label_key] for name in names])
         images = rows.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
         splits[split] = LabelledImages(images, labels.astype(np.int64))
-    return splits
+    return splits | {AS_RELEASED: splits["test"]}
 
 
 def _read_pngs(folder: Path) -> LabelledImages:

@@ -5,13 +5,13 @@ import shlex
 import tempfile
 import zipfile
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from tta.data import layouts
-from tta.data.cifar import CIFAR, read_cifar
+from tta.data.cifar import AS_RELEASED, CIFAR, read_cifar
 from tta.data.datasets import DATASETS
 from tta.data.digits import digit_scenes, digits
 from tta.data.downloads import download, unpack
@@ -82,9 +82,14 @@ def install_clean(name: str, data: Path, source: Path | None = None) -> None:
     else:
         raise InputError(f"{name} has no archive to download. {how_to_install(name, data)}")
     for split, content in splits.items():
-        path = data / name / f"{split}.npz"
+        path = imported(name, data) / f"{split}.npz"
         with exclusive(path), atomic_write(path) as file:
             np.savez(file, images=content.images, labels=content.labels)
+
+
+def imported(name: str, data: Path) -> Path:
+    """Apart from the user's own copy, which may have the dataset's name and be read-only."""
+    return data / "imported" / name
 
 
 def _read(name: str, source: Path, data: Path) -> layouts.Splits:
@@ -115,11 +120,16 @@ def load_split(name: str, split: str, data: Path) -> LabelledImages:
     require_known("clean dataset", name, [*_MADE_HERE, *INSTALLABLE])
     if name in _MADE_HERE:
         return _MADE_HERE[name](split)
-    path, layout = data / name / f"{split}.npz", _LAYOUTS[name]
+    path, layout = imported(name, data) / f"{split}.npz", _LAYOUTS[name]
     remedy = how_to_install(name, data)
     if not path.exists() and (found := find(data, (name, *layout.folders), layout.marker)):
         note(f"Importing {name} from {found}")
         install_clean(name, data, found)
+    if not path.exists() and split == AS_RELEASED and path.parent.exists():
+        raise InputError(
+            f"Pairing {name} with its released corruptions needs the official archive, since PNG "
+            f"files have lost its order. {remedy}"
+        )
     if not path.exists():
         raise InputError(f"The dataset {name} is not in {data}. {remedy}")
     try:
@@ -128,7 +138,8 @@ def load_split(name: str, split: str, data: Path) -> LabelledImages:
     except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
         raise InputError(f"{path} is damaged. {remedy}") from error
     # JPEG decoders differ in the last bit, so only CIFAR has a checksum.
-    if name in CIFAR and content.checksum() != CIFAR[name].checksums[split]:
+    checksums = CIFAR[name].checksums if name in CIFAR else {}
+    if split in checksums and content.checksum() != checksums[split]:
         raise InputError(f"{path} does not match its checksum. {remedy}")
     return content
 
@@ -156,6 +167,4 @@ def clean_set(name: str, data: Path) -> LabelledImages | ImageFolder:
             "and sort it there into a folder for each wnid."
         )
     dataset = DATASETS[name]
-    folder = ImageFolder.scan(root / "val", dataset.classes, dataset.test_images, crop=True)
-    order = np.random.default_rng(0).permutation(len(folder))
-    return replace(folder, files=[folder.files[k] for k in order], labels=folder.labels[order])
+    return ImageFolder.scan(root / "val", dataset.classes, dataset.test_images, crop=True).mixed()

@@ -1,7 +1,7 @@
 """Images in one folder per class, decoded only when a batch asks for them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +36,11 @@ class ImageFolder:
 
     def __len__(self) -> int:
         return len(self.files)
+
+    def mixed(self) -> "ImageFolder":
+        """In a fixed order that is unrelated to the classes."""
+        order = np.random.default_rng(0).permutation(len(self))
+        return replace(self, files=[self.files[k] for k in order], labels=self.labels[order])
 
     def read(self, indices: NDArray[np.integer]) -> Pixels:
         images = (decode(self.files[index]) for index in indices)

@@ -41,7 +41,7 @@ def read_tinyimagenet(root: Path) -> Splits:
     require_count(listing, len(rows), dataset.test_images, "labelled images")
     files = [str(root / "val" / "images" / row[0]) for row in rows]
     test = ImageFolder(files, np.array([number[row[1]] for row in rows]))
-    return {"train": _in_memory(train), "test": _in_memory(test)}
+    return {"train": _in_memory(train.mixed()), "test": _in_memory(test)}
 
 
 def read_pacs(root: Path) -> Splits:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-_DEEPER = ("", "*/", "*/*/")
+_DEEPER = ("", "[!.]*/", "[!.]*/[!.]*/")  # hidden folders hold work in progress
 
 
 def holding(root: Path, marker: str) -> Path | None:
@@ -24,7 +24,7 @@ def find(data: Path, names: Sequence[str], marker: str) -> Path | None:
 
 def named(data: Path, names: Sequence[str]) -> Iterator[Path]:
     wanted = {_letters(name) for name in names}
-    for folder in (data, *sorted(data.glob("*")), *sorted(data.glob("*/*"))):
+    for folder in (data, *sorted(data.glob("[!.]*")), *sorted(data.glob("[!.]*/[!.]*"))):
         if _letters(folder.name) in wanted and folder.is_dir():
             yield folder
 

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from tta.data.clean import how_to_install
-from tta.data.corruptions import CORRUPTIONS
+from tta.data.corruptions import CORRUPTIONS, HELD_OUT
 from tta.data.datasets import DATASETS
 from tta.data.downloads import download, unpack
 from tta.data.folders import ImageFolder
 from tta.data.images import LabelledImages
-from tta.data.locate import find, named
+from tta.data.locate import holding, named
 from tta.errors import InputError
 from tta.files import exclusive
 
@@ -40,53 +40,96 @@ RELEASED = {
             "blur.tar": "2d8e81fdd8e07fef67b9334fa635e45c",
             "weather.tar": "33ffea4db4d93fe4a428c40a6ce0c25d",
             "digital.tar": "89157860d7b10d5797849337ca2e5c03",
+            "extra.tar": "d492dfba5fc162d8ec2c3cd8ee672984",  # the held-out corruptions
         },
     ),
 }
 
 
 def install_released(name: str, data: Path, source: Path | None = None) -> None:
-    """Unpack the archives in `source`, or else download them. An unpacked folder is linked."""
-    release, folder = RELEASED[name], data / name
+    """Link the unpacked set in `source`, or unpack its archives, or else download them."""
+    release, dataset = RELEASED[name], name.removesuffix("_c")
     if source is None:
         downloads = release.archives.items()
         archives = [download(release.url(n), md5, data / "downloads") for n, md5 in downloads]
+    elif source.is_file():
+        archives = [source]
     else:
-        archives = [source] if source.is_file() else sorted(source.glob("[!.]*.tar"))
+        archives = [source / n for n in release.archives if (source / n).is_file()]
+        try:
+            unpacked = next(named(source, [name]), source)
+            for corruption in CORRUPTIONS:
+                _read([unpacked], dataset, corruption, 5, "Give --from the whole set.")
+        except InputError:
+            if not archives:
+                raise
+        else:
+            archives = []
+            _link(unpacked.resolve(), data / name / name)
     for archive in archives:
-        with exclusive(target := folder / archive.stem):
-            # Under a name that `find` passes over, so that half a set is never read.
-            shutil.rmtree(partial := data / f".{name}.{archive.stem}", ignore_errors=True)
-            unpack(archive, partial)
-            shutil.rmtree(target, ignore_errors=True)
-            partial.replace(target)
-    link = folder / "linked"
-    if source and not archives and not source.resolve().is_relative_to(folder.resolve()):
-        folder.mkdir(parents=True, exist_ok=True)
-        link.unlink(missing_ok=True)
-        link.symlink_to(source.resolve())
+        _unpack(archive, dataset, data / name / archive.stem)
     load_released.cache_clear()
     for corruption in CORRUPTIONS:
-        load_released(name.removesuffix("_c"), corruption, 5, data)
+        load_released(dataset, corruption, 5, data)
+
+
+def _link(folder: Path, link: Path) -> None:
+    if not folder.is_relative_to(link.parent.resolve()):
+        link.parent.mkdir(parents=True, exist_ok=True)
+        if link.is_symlink():
+            link.unlink()
+        link.symlink_to(folder)
+
+
+def _unpack(archive: Path, dataset: str, target: Path) -> None:
+    """What is at `target` may be the user's, so it is checked and never replaced."""
+    with exclusive(target):
+        if target.exists():
+            _require_some(target, dataset, f"Move {target} away, and it is unpacked anew.")
+            return
+        partial = target.with_name(f".{target.name}.unpacking")
+        shutil.rmtree(partial, ignore_errors=True)  # of a command that was killed
+        try:
+            unpack(archive, partial)
+            _require_some(partial, dataset, f"Check that {archive} is that set, and whole.")
+            partial.rename(target)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+
+
+def _require_some(folder: Path, dataset: str, remedy: str) -> None:
+    held = [c for c in CORRUPTIONS + HELD_OUT if holding(folder, _marker(dataset, c, 5))]
+    for corruption in held or CORRUPTIONS[:1]:
+        _read([folder], dataset, corruption, 5, remedy)
 
 
 @functools.lru_cache(maxsize=2)
 def load_released(
     dataset: str, corruption: str, severity: int, data: Path
 ) -> LabelledImages | ImageFolder:
-    name, facts = f"{dataset}_c", DATASETS[dataset]
-    remedy = how_to_install(name, data)
-    if not (folder := next(named(data, [name]), None)):
-        raise InputError(f"The released {facts.title}-C is not in {data}. {remedy}")
-    in_arrays = dataset.startswith("cifar")
-    marker = f"{corruption}.npy" if in_arrays else f"{corruption}/{severity}"
-    if not (root := find(data, [name], marker)):
-        raise InputError(f"{folder} lacks {marker}. {remedy}")
-    if not in_arrays:
-        return ImageFolder.scan(root / marker, facts.classes, facts.test_images)
+    remedy = how_to_install(f"{dataset}_c", data)
+    if not (folders := list(named(data, [f"{dataset}_c"]))):
+        raise InputError(f"The released {DATASETS[dataset].title}-C is not in {data}. {remedy}")
+    return _read(folders, dataset, corruption, severity, remedy)
+
+
+def _marker(dataset: str, corruption: str, severity: int) -> str:
+    return f"{corruption}.npy" if dataset.startswith("cifar") else f"{corruption}/{severity}"
+
+
+def _read(
+    folders: list[Path], dataset: str, corruption: str, severity: int, remedy: str
+) -> LabelledImages | ImageFolder:
+    facts, marker = DATASETS[dataset], _marker(dataset, corruption, severity)
+    if not (root := next(filter(None, (holding(folder, marker) for folder in folders)), None)):
+        raise InputError(f"{folders[0]} lacks {marker} of {facts.title}-C. {remedy}")
     count = facts.test_images
+    if not marker.endswith(".npy"):
+        return ImageFolder.scan(root / marker, facts.classes, count)
     images = _array(root / marker, (5 * count, 32, 32, 3), remedy)
     labels = _array(root / "labels.npy", (5 * count,), remedy).astype(np.int64)
+    if (classes := labels.max() + 1) != facts.classes:
+        raise InputError(f"{root} has {classes} classes, so it is not {facts.title}-C. {remedy}")
     return LabelledImages(images, labels)[(severity - 1) * count : severity * count]
 
 

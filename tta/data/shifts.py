@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 from PIL import Image
 
+from tta.data.cifar import AS_RELEASED, CIFAR
 from tta.data.clean import load_split
 from tta.data.corruptions import REVISION, corrupt
 from tta.data.datasets import DATASETS
@@ -51,6 +52,11 @@ class Shift:
         if isinstance(released, ImageFolder):
             return replace(released, crop=bool(self.resized))
         return released
+
+    def clean(self, data: Path) -> LabelledImages:
+        """The same images in the same order, before they were corrupted."""
+        as_released = self.origin == "released" and self.dataset in CIFAR
+        return load_split(self.dataset, AS_RELEASED if as_released else "test", data)
 
     def _regenerated(self, data: Path) -> LabelledImages:
         clean, passes = load_split(self.dataset, "test", data), range(self.passes or 1)

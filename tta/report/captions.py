@@ -178,6 +178,7 @@ def _model(record: Record) -> str:
     how = f"fine-tuned here from {source.backbone}" if source.fine_tuned else "trained here"
     on = f" on {source.domain}".replace("_", " ") * bool(source.domain)
     each = f" of {source.images_per_epoch:,} images" if source.images_per_epoch else ""
+    each += f", in {source.shards} BatchNorm groups" * bool(source.backbone and source.shards > 1)
     error = "clean pixel error" if source.output_stride else "clean error"
     return (
         f"{source.architecture}{head}{size}, {how}{on} for {source.epochs} epochs{each} "

@@ -11,10 +11,10 @@ from tta.data.corruptions import CORRUPTIONS, HELD_OUT
 from tta.data.datasets import DATASETS
 from tta.data.shifts import Origin, Shift
 from tta.data.streams import Order, Stream
-from tta.errors import explain, require_known
+from tta.errors import InputError, explain, require_known
 from tta.methods.custom import LossFunction
 from tta.methods.shot_offline import OfflineShot
-from tta.models.recipes import MODELS
+from tta.models.recipes import MODELS, Recipe
 from tta.runs.fingerprint import fingerprint
 from tta.runs.probes import PROBES
 from tta.runs.run import Frozen, MethodSpec, ModelSpec, Probe, Run, choose_for_run, setting_of
@@ -87,6 +87,10 @@ class Benchmark(Frozen):
         `method` and `options` are as in `tta.adapt`. "shot_offline" gets its stream as one batch.
         """
         source, dataset = MODELS[self.model], DATASETS[self.dataset]
+        if isinstance(source, Recipe) and source.domain in self.corruptions:
+            raise InputError(
+                f"{self.model} was trained on {source.domain}. Test it on the other domains."
+            )
         options = self.options.get(str(method), {}) | options
         choice = choose_for_run(method, options.pop("protocol", self.protocol), options)
         offline = choice.method is OfflineShot

@@ -70,7 +70,9 @@ class Lab(Frozen):
     def workspace(self) -> Workspace:
         results = self.results or (RESULTS if self.scale == "reduced" else RESULTS / self.scale)
         folders = (path.expanduser().absolute() for path in (results, self.data or cache_dir()))
-        return Workspace(next(folders), next(folders), self.device, self.precision)
+        as_published = (self.scale, self.precision) == ("paper", "auto")
+        precision = "float32" if as_published else self.precision
+        return Workspace(next(folders), next(folders), self.device, precision)
 
     @property
     def command(self) -> str:

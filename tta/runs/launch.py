@@ -14,6 +14,7 @@ from tta.errors import InputError
 from tta.models.recipes import Recipe
 from tta.runs.fresh import not_yet_redone
 from tta.runs.local import Local
+from tta.runs.probes import ONE_SIDED
 from tta.runs.run import Run
 from tta.runs.slurm import Slurm
 from tta.runs.tasks import Task
@@ -33,9 +34,11 @@ def prepare(runs: list[Run], workspace: Workspace, launcher: Local | Slurm) -> N
     launcher.parallel(workspace)  # refuses a device that is not here
     shifts = (replace(run.shift, corruption=name) for run in runs for name in run.corruptions)
     clean = (run.shift.dataset for run in runs if run.needs_clean_images)
+    paired = (run.shift for run in runs if run.probe and run.probe.name not in ONE_SIDED)
     models = dict.fromkeys(run.model for run in runs)
     _require_all(
         *(partial(shift.require, workspace.data) for shift in dict.fromkeys(shifts)),
+        *(partial(shift.clean, workspace.data) for shift in dict.fromkeys(paired)),
         *(partial(clean_set, dataset, workspace.data) for dataset in dict.fromkeys(clean)),
         *(partial(workspace.require_model, model) for model in models),
     )

@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tta.data.clean import clean_set, load_split
+from tta.data.clean import clean_set
 from tta.data.datasets import DATASETS
+from tta.data.folders import ImageFolder
 from tta.data.images import LabelledImages, to_input
 from tta.data.streams import Batch, in_stored_order
 from tta.errors import InputError
@@ -114,7 +115,9 @@ def _probing(
 
     def look(corrupted: bool) -> Seen:
         data, shift = workspace.data, run.shift
-        test_set = shift.load(data) if corrupted else load_split(shift.dataset, "test", data)
+        test_set = shift.load(data) if corrupted else shift.clean(data)
+        if isinstance(test_set, ImageFolder):  # or a batch would hold one class
+            test_set = test_set.mixed()
         parts = [
             (*adapter.observe(to_input(pixels, source.mean, source.std)), torch.tensor(labels))
             for pixels, labels in in_stored_order(test_set, probe.images, probe.batch_size)

@@ -116,4 +116,5 @@ def tsne(sides: Sides) -> Rows:
     return sides.per_image(x=x, y=y)
 
 
+ONE_SIDED = ("accuracy", "confidence")  # these never ask for the clean images
 PROBES = {f.__name__: f for f in (accuracy, alignment, confidence, energies, two_logits, tsne)}

@@ -75,9 +75,12 @@ class Record(Frozen):
     def collapsed(self) -> bool:
         """In the stream's last quarter, one class took a share over half-way from chance to all.
 
-        Under label shift one class should take it all, so right answers do not count.
+        Under label shift one class should take it all, so right answers do not count. In a frame
+        one class may rightly take half, so there it must take nearly all.
         """
         samples, share = self.column("samples"), self.column("top_share")
+        if DATASETS[self.run.shift.dataset].dense:
+            return not self.diverged and bool(share[3 * len(share) // 4 :].mean() > 0.95)
         if self.run.stream.label_shift:
             share = share - self.column("correct") / samples
         classes = DATASETS[self.run.shift.dataset].classes
