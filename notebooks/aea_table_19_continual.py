@@ -54,6 +54,12 @@ runs = {report.title(name): stream.runs(name) for name in others}
 for name in ("tent", "aea"):
     runs[report.title(name)] = stream.runs(name, restore_probability=0.01)
     runs[f"{report.title(name)}, unrestored"] = stream.runs(name, restore_probability=0.0)
+another = stream.replace(seeds=(max(stream.seeds) + 1,), order="shuffled")
+repeated = {
+    f"{report.title(name)}, again": another.runs(name, restore_probability=0.01)
+    for name in ("tent", "aea")
+}
+runs |= repeated
 
 # %% [markdown]
 # ## The result
@@ -63,10 +69,14 @@ for name in ("tent", "aea"):
 
 # %% tags=["hide-input"]
 records = lab.records(runs)
+repeats = {label: records.pop(label) for label in repeated}
 paper = report.published("aea", 19).rename(report.title)
 report.error_table(records, paper, "continual_cifar100_c")
 
 # %% [markdown]
+# CoTTA and RoTTA answer with a teacher that follows its student slowly. The `reduced` scale has ten
+# batches of each corruption, which is unkind to both.
+#
 # BN has no memory. A method's lead over it shows what the past has added, or cost.
 
 # %% tags=["hide-input"]
@@ -94,6 +104,20 @@ claims = [
     for rival in ("SAR", "TENT", "CoTTA")
 ]
 report.verdicts(lab.scale, *claims)
+
+# %% [markdown]
+# At the `reduced` scale AEA falls just behind TENT, against the paper. Here are the two again, with
+# another seed and other images:
+
+# %% tags=["hide-input"]
+report.error_table(repeats, benchmark="continual_cifar100_c")
+
+# %% tags=["remove-input"]
+report.Prose(f"AEA's lead is then {report.margin(repeats, 'AEA, again', 'TENT, again')}.")
+
+# %% [markdown]
+# One reading, which these runs do not prove: Adam divides out the size of the gradient. Whatever
+# AEA gains under SGD from taking a longer step, it cannot gain here.
 
 # %% tags=["remove-input"]
 report.remake(lab)
