@@ -15,7 +15,12 @@ parts:
   - caption: "AEA: does it work?"
     chapters:
       - file: generated/aea_table_01_cifar10
+      - file: generated/aea_figure_05_accuracy_by_batch
       - file: generated/aea_figure_12_accuracy_by_time
+      - file: generated/aea_table_13_source_free
+      - file: generated/aea_table_19_continual
+  - caption: "AEA: does the setting matter?"
+    chapters:
       - file: generated/aea_table_14_parameters
   - caption: "AEA: why?"
     chapters:

@@ -97,7 +97,14 @@ for table, (dataset, row) in enumerate(rows.items(), start=1):
     early, late = (report.margin(row, "AEA", "TENT", third(k)) for k in (0, 2))
     claims.append(report.Claim(10, f"{dataset}: it leads TENT early", early))
     claims.append(report.Claim(10, f"{dataset}: by more than it does late", early - late))
+    at_the_end = report.margin(row, "AEA", "SHOT", third(2))
+    claims.append(report.Claim(10, f"{dataset}: it still leads SHOT late", at_the_end))
 report.verdicts(lab.scale, *claims)
+
+# %% [markdown]
+# At the `reduced` scale the title holds: AEA makes most of its gain in the first fifty batches.
+# Then it levels off, while its rivals are still climbing. So the length of the stream is a part of
+# any ranking of these methods.
 
 # %% tags=["remove-input"]
 report.remake(lab)

@@ -83,7 +83,10 @@ report.figure(
 
 # %% tags=["remove-input"]
 ratios = ", ".join(f"{label} {ratio:.2f}" for label, ratio in (step / step["TENT"]).items())
-report.Prose(f"TENT's median step takes {1000 * step['TENT']:.0f} ms. In those units: {ratios}.")
+report.Prose(f"""
+TENT's median step takes {1000 * step["TENT"]:.0f} ms. In those units: {ratios}. The runs follow one
+another, so a tenth either way may be the machine's drift.
+""")
 
 # %% [markdown]
 # ## The claims

@@ -116,4 +116,13 @@ report.verdicts(
 )
 
 # %% tags=["remove-input"]
+curve = frame[frame.row == "AEA"].groupby("share", sort=False).accuracy.mean()
+report.Prose(f"""
+AEA peaks at {curve.max():.1f} % on {curve.idxmax()} of the target, and ends at
+{curve.iloc[-1]:.1f} %. The paper's row also turns down, after 70 %. Offline SHOT reaches
+{accuracy("SHOT, offline on 10 %", "10 %").mean:.1f} % on a tenth of the images, but passes over
+them many times. So one pass of AEA saves steps; it does not show that fewer images are needed.
+""")
+
+# %% tags=["remove-input"]
 report.remake(lab)

@@ -116,8 +116,8 @@ report.error_table(repeats, benchmark="continual_cifar100_c")
 report.Prose(f"AEA's lead is then {report.margin(repeats, 'AEA, again', 'TENT, again')}.")
 
 # %% [markdown]
-# One reading, which these runs do not prove: Adam divides out the size of the gradient. Whatever
-# AEA gains under SGD from taking a longer step, it cannot gain here.
+# One reading, which these runs do not prove: Adam divides out the size of the gradient.
+# Whatever AEA gains under SGD from taking a longer step, it cannot gain here.
 
 # %% tags=["remove-input"]
 report.remake(lab)

@@ -68,7 +68,7 @@ class Margin:
         count, unit = len(self.repeats), self.repeats.index.name
         if unit == "corruption" and any(record.run.shift.natural for record in self.records):
             unit = "shift"
-        decimals = 3 if abs(self.mean) < 0.1 else 2
+        decimals = 3 if max(abs(self.mean), self.half_width) < 0.1 else 2
         interval = f"± {self.half_width:.{decimals}f} ({count} {unit}s)"
         return f"{signed(self.mean, decimals)} {interval if count > 1 else '(one stream)'}"
 
