@@ -21,6 +21,9 @@ parts:
       - file: generated/aea_table_19_continual
   - caption: "AEA: does the setting matter?"
     chapters:
+      - file: generated/aea_figure_06_sweeps
+      - file: generated/aea_figure_11_grid
+      - file: generated/aea_table_07_hinge
       - file: generated/aea_table_14_parameters
   - caption: "AEA: why?"
     chapters:

@@ -60,12 +60,16 @@ for symbol, (option, values) in sweeps.items():
     for value in values:
         exact = symbol == "α" and value != 0.5
         runs[f"{symbol} = {value:g}"] = cifar.runs("aea", exact_fraction=exact, **{option: value})
+another = cifar.replace(seeds=(max(cifar.seeds) + 1,))
+repeated = {"again": another.runs("aea", sfea_weight=4.0), "SHOT again": another.runs("shot")}
+runs |= repeated
 
 # %% [markdown]
 # ## The result
 
 # %% tags=["hide-input"]
 records = lab.records(runs)
+repeats = {label: records.pop(label) for label in repeated}
 frame = report.errors(records)
 defaults = cifar.runs("aea")[0].method.options
 axes = report.panels(2, rows=2, height=2.4, sharey=True)
@@ -102,7 +106,8 @@ swept = means.drop(baselines)
 report.Prose(f"""
 Of the {len(swept)} points, {(swept > means["TENT"]).sum()} lie above TENT and
 {(swept > means[best]).sum()} above the best baseline, {best}. Our ranges may be wider than the
-paper's, and a wide enough range defeats any method.
+paper's, and a wide enough range defeats any method. With another seed, the margin over SHOT at
+λ₁ = 4 is {report.margin(repeats, "again", "SHOT again")}.
 """)
 
 # %% tags=["remove-input"]
