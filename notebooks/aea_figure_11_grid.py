@@ -79,7 +79,8 @@ The lowest error, {cells.error.min():.1f} %, is at ({cells.error.idxmin()}). The
 # ## The claims
 #
 # The paper says that the best pair is *near* its own. We set that against the best of the cells
-# which are not its neighbours. Margins are points of error.
+# which are not its neighbours. Margins are points of error. The `reduced` scale has only two
+# corruptions here, which makes any interval wide: the grid says more than the verdict.
 
 # %% tags=["hide-input"]
 far = cells[(cells["λ₁"] > 2) | (cells["λ₂"] > 50)].error.fillna(100).idxmin()

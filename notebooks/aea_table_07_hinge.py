@@ -85,8 +85,8 @@ report.verdicts(
 )
 
 # %% [markdown]
-# The published margins are a fraction of a point. A few streams can show whether the choice is a
-# large one, but hardly which way a small one goes.
+# At the `reduced` scale the rule finds no winner, but the intervals are narrow, and the published
+# margins lie outside them. On our network and these streams, the choice does not matter.
 
 # %% tags=["remove-input"]
 report.remake(lab)
