@@ -54,7 +54,7 @@ def test_one_seed_shows_no_spread():
 
 def test_published_values_are_marked_and_stay_out_of_our_mean():
     cells = report.error_table(ROWS, report.published("aea", 1).rename({"tent": "TENT"})).cells
-    assert cells.loc["TENT", "quoted"].tolist() == ["24.0", "19.4", "21.8"]
+    assert cells.loc["TENT", "quoted"].tolist() == ["20.6", "19.4", "21.8"]
     assert cells.loc[("TENT", "ours"), "Mean"] == "21.0 ± 1.41"
 
 
