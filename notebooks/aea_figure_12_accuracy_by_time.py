@@ -68,8 +68,7 @@ runs = {
 # %% tags=["hide-input"]
 records = lab.records(runs)
 frame = report.by_batch(records, window=30)
-steps = frame.groupby(["row", "corruption", "seed"], sort=False).seconds.diff()
-step = steps.fillna(frame.seconds).groupby(frame.row, sort=False).median()
+step = frame.groupby("row", sort=False).step.median()
 frame["seconds"] = frame.batches * frame.row.map(step)
 axes = report.panels(height=3.4)
 report.lines(axes, frame[frame.batches >= min(5, short.batches - 1)], "seconds", "accuracy")

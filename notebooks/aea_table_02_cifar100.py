@@ -102,10 +102,10 @@ report.spread_table(repeated, deviations, "cifar100_c")
 lead = paper["mean"] - paper.loc["AEA", "mean"]
 report.verdicts(
     lab.scale,
-    report.Claim(2, "AEA beats TENT", report.margin(whole, "AEA", "TENT"), lead["TENT"]),
-    report.Claim(2, "AEA beats SHOT", report.margin(whole, "AEA", "SHOT"), lead["SHOT"]),
-    report.Claim(2, "AEA beats TTT", report.margin(part, "AEA", "TTT"), lead["TTT"]),
-    report.Claim(2, "AEA beats TEA", report.margin(part, "AEA", "TEA"), lead["TEA"]),
+    report.beats(2, whole, "AEA", "TENT", lead["TENT"]),
+    report.beats(2, whole, "AEA", "SHOT", lead["SHOT"]),
+    report.beats(2, part, "AEA", "TTT", lead["TTT"]),
+    report.beats(2, part, "AEA", "TEA", lead["TEA"]),
     report.Claim(
         21, "AEA varies no more between seeds than TENT", report.spread(whole, "TENT", "AEA")
     ),

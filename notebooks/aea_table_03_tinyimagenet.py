@@ -99,14 +99,7 @@ report.spread_table(rows["spread"], deviations, "tinyimagenet_c")
 # %% tags=["hide-input"]
 lead = paper["mean"] - paper.loc["AEA", "mean"]
 claims = [
-    report.Claim(
-        3,
-        f"AEA beats {rival}",
-        report.margin(main, "AEA", rival),
-        lead[rival],
-        report.too_short(main, "BN", "AEA", rival),
-    )
-    for rival in ("SHOT", "TENT")
+    report.beats(3, main, "AEA", rival, lead[rival], still="BN") for rival in ("SHOT", "TENT")
 ]
 steadier = report.spread(rows["spread"], "TENT", "AEA")
 report.verdicts(

@@ -71,14 +71,7 @@ report.standing(records, "AEA", paper)
 # %% tags=["hide-input"]
 lead = paper["mean"] - paper.loc["AEA", "mean"]
 claims = [
-    report.Claim(
-        14,
-        f"AEA beats {rival}",
-        report.margin(records, "AEA", rival),
-        lead[rival],
-        report.too_short(records, "BN", "AEA", rival),
-    )
-    for rival in ("SAR", "TENT")
+    report.beats(14, records, "AEA", rival, lead[rival], still="BN") for rival in ("SAR", "TENT")
 ]
 report.verdicts(lab.scale, *claims)
 

@@ -69,14 +69,7 @@ report.error_table(records, paper, "imagenet_c_in_ttab_short")
 # %% tags=["hide-input"]
 lead = paper["mean"] - paper.loc["AEA", "mean"]
 claims = [
-    report.Claim(
-        15,
-        f"AEA beats {rival}",
-        report.margin(records, "AEA", rival),
-        lead[rival],
-        report.too_short(records, "BN", "AEA", rival),
-    )
-    for rival in ("SHOT", "TENT")
+    report.beats(15, records, "AEA", rival, lead[rival], still="BN") for rival in ("SHOT", "TENT")
 ]
 wider = report.margin(whole, "AEA", "TENT", lambda r: r.first(start).accuracy - r.accuracy)
 at_length = report.published("aea", 9)["mean"]

@@ -81,10 +81,9 @@ claims = []
 for dataset, network in zip(vits, ("ViT-S/16", "ViT-B/16"), strict=True):
     mean = paper[dataset]["mean"]
     for rival in ("TENT", "SAR"):
-        ours = report.margin(rows[dataset], "AEA", rival)
         theirs = mean[rival] - mean["AEA"] if "AEA" in mean else None
-        short = report.too_short(rows[dataset], "Source", "AEA", rival)
-        claims.append(report.Claim(16, f"{network}: AEA beats {rival}", ours, theirs, short))
+        claim = report.beats(16, rows[dataset], "AEA", rival, theirs, still="Source", on=network)
+        claims.append(claim)
 report.verdicts(lab.scale, *claims)
 
 # %% tags=["remove-input"]

@@ -100,8 +100,7 @@ report.figure(axes, "Each method's lead over BN along the sequence of corruption
 # %% tags=["hide-input"]
 lead = paper["mean"] - paper.loc["AEA", "mean"]
 claims = [
-    report.Claim(20, f"AEA beats {rival}", report.margin(records, "AEA", rival), lead[rival])
-    for rival in ("SAR", "TENT", "CoTTA")
+    report.beats(20, records, "AEA", rival, lead[rival]) for rival in ("SAR", "TENT", "CoTTA")
 ]
 report.verdicts(lab.scale, *claims)
 

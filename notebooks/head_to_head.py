@@ -202,9 +202,8 @@ report.Table(cells, notes)
 
 # %% tags=["hide-input"]
 clocks = {stream: lab.records(timing(stream, best[stream])) for stream in streams}
-steps = {s: report.by_batch(clocks[s]).groupby("row", sort=False).seconds for s in streams}
-cost = {s: step.apply(lambda so_far: so_far.diff().median()) for s, step in steps.items()}
-cost = {s: seconds / seconds["TENT"] for s, seconds in cost.items()}
+steps = {s: report.by_batch(clocks[s]).groupby("row", sort=False).step.median() for s in streams}
+cost = {s: seconds / seconds["TENT"] for s, seconds in steps.items()}
 scores = {s: report.mean_errors(rows[s]).loc[list(contenders)] for s in streams}
 axes = report.panels(2, height=3.4)
 for panel, stream in zip(axes, streams, strict=True):

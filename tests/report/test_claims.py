@@ -119,14 +119,18 @@ def test_a_part_that_the_paper_also_uses_is_no_departure():
     assert "corruptions 1" not in report.caption(rows, "cifar10_c", "curve")
 
 
+@pytest.mark.parametrize("benchmark", ["cifar10_c", "continual_cifar100_c"])
+def test_our_checkpoint_is_a_departure_whether_the_papers_is_a_recipe_or_a_file(benchmark):
+    assert "taken at the last epoch" in report.caption({"TENT": row({"fog": [1]})}, benchmark)
+
+
 def test_a_stream_is_too_short_until_some_learner_clearly_differs_from_the_still_row():
     accuracies = {"BN": [50, 50, 50], "up": [49, 51, 53], "down": [45, 47, 49], "far": [40, 41, 42]}
     rows = {label: row({"fog": values}) for label, values in accuracies.items()}
-    assert report.too_short(rows, "BN", "up", "down")
-    assert not report.too_short(rows, "BN", "up", "far")
-    lead = report.margin(rows, "up", "down")
-    assert report.Claim(1, "up leads", lead).verdict == "held"
-    assert report.Claim(1, "up leads", lead, too_short=True).verdict == "not resolved by these runs"
+    assert report.beats(1, rows, "up", "down").verdict == "held"
+    assert report.beats(1, rows, "up", "down", still="BN").verdict == "not resolved by these runs"
+    clear = report.beats(1, rows, "up", "far", 11, still="BN", on="ViT")
+    assert (clear.text, clear.verdict) == ("ViT: up beats far", "held with a smaller margin")
 
 
 def test_joined_margins_average_each_shift_over_its_models():

@@ -10,9 +10,10 @@ from typing import IO, Any
 
 import numpy as np
 import pooch
-from PIL import Image
 
+from tta.data.folders import decode
 from tta.data.images import LabelledImages, Pixels
+from tta.data.locate import holding
 from tta.errors import InputError
 
 AS_RELEASED = "test_as_released"  # the test set in the order of the released corruptions
@@ -81,11 +82,12 @@ def _batches_in(tar: tarfile.TarFile, cifar: Cifar) -> Iterator[tuple[str, dict[
 
 def _read_folder(cifar: Cifar, folder: Path) -> dict[str, LabelledImages]:
     wanted = [name for names in cifar.batches.values() for name in names]
-    for root in (folder, *sorted(folder.glob("*/"))):
-        if all((root / name).is_file() for name in wanted):
-            return _join(cifar, {name: _read_batch(root / name) for name in wanted})
-        if all(any((root / split).glob("*/*.png")) for split in cifar.batches):
-            return {split: _read_pngs(root / split) for split in cifar.batches}
+    root = holding(folder, wanted[0])
+    if root and all((root / name).is_file() for name in wanted):
+        return _join(cifar, {name: _read_batch(root / name) for name in wanted})
+    root = holding(folder, "test/*/*.png")
+    if root and any(root.glob("train/*/*.png")):
+        return {split: _read_pngs(root / split) for split in cifar.batches}
     raise InputError(
         f"{folder} holds neither the files {', '.join(wanted)} nor train/<class>/*.png and "
         f"test/<class>/*.png. Give such a folder, or the archive {cifar.url}."
@@ -119,11 +121,9 @@ def _read_pngs(folder: Path) -> LabelledImages:
 
 
 def _read_png(path: Path) -> Pixels:
-    try:
-        with Image.open(path) as image:
-            return np.asarray(image.convert("RGB")).reshape(32, 32, 3)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path} is not a 32 × 32 image. Copy the dataset again.") from error
+    if (image := decode(path)).size != (32, 32):
+        raise InputError(f"{path} is not a 32 × 32 image. Copy the dataset again.")
+    return np.asarray(image)
 
 
 _BAD_PICKLE = (pickle.UnpicklingError, EOFError, KeyError, ValueError)

@@ -18,15 +18,15 @@ class Dataset:
     dense: bool = False  # a label for each pixel
 
 
-_DIGITS = Dataset("scikit-learn's digits", 10, 512, 16, (0.3, 0.3, 0.3), (0.3, 0.3, 0.3))
+_GREY = (0.3, 0.3, 0.3)
 _STYLES = {"photo": 1670, "art_painting": 2048, "cartoon": 2344, "sketch": 3929}
 _CITIES = {"aachen": 174, "dusseldorf": 221, "erfurt": 109, "monchengladbach": 94, "ulm": 95}
 
 # CIFAR's means and deviations are TTAB's, which AEA uses.
 DATASETS = {
-    "digits": _DIGITS,
+    "digits": Dataset("scikit-learn's digits", 10, 512, 16, _GREY, _GREY),
     "digit_scenes": Dataset(
-        "scenes of four digits", 11, 16, 32, _DIGITS.mean, _DIGITS.std, {"dusk": 12}, dense=True
+        "scenes of four digits", 11, 16, 32, _GREY, _GREY, {"dusk": 12}, dense=True
     ),
     "cifar10": Dataset(
         "CIFAR-10", 10, 10_000, 32, (0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.2010)

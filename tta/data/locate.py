@@ -1,7 +1,7 @@
 """Finding a dataset in a user's folder, however its archive was unpacked."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 _DEEPER = ("", "[!.]*/", "[!.]*/[!.]*/")  # hidden folders hold work in progress
@@ -19,7 +19,11 @@ def find(data: Path, names: Sequence[str], marker: str) -> Path | None:
 
     The name is needed because different datasets have the same layout.
     """
-    return next(filter(None, (holding(folder, marker) for folder in named(data, names))), None)
+    return first_holding(named(data, names), marker)
+
+
+def first_holding(roots: Iterable[Path], marker: str) -> Path | None:
+    return next(filter(None, (holding(root, marker) for root in roots)), None)
 
 
 def named(data: Path, names: Sequence[str]) -> Iterator[Path]:

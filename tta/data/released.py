@@ -13,7 +13,7 @@ from tta.data.datasets import DATASETS
 from tta.data.downloads import download, unpack
 from tta.data.folders import ImageFolder
 from tta.data.images import LabelledImages
-from tta.data.locate import holding, named
+from tta.data.locate import first_holding, holding, named
 from tta.errors import InputError
 from tta.files import exclusive
 
@@ -121,7 +121,7 @@ def _read(
     folders: list[Path], dataset: str, corruption: str, severity: int, remedy: str
 ) -> LabelledImages | ImageFolder:
     facts, marker = DATASETS[dataset], _marker(dataset, corruption, severity)
-    if not (root := next(filter(None, (holding(folder, marker) for folder in folders)), None)):
+    if not (root := first_holding(folders, marker)):
         raise InputError(f"{folders[0]} lacks {marker} of {facts.title}-C. {remedy}")
     count = facts.test_images
     if not marker.endswith(".npy"):

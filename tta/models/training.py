@@ -79,7 +79,8 @@ def _groups(model: nn.Module, recipe: Recipe) -> list[dict[str, Any]]:
     if not recipe.backbone_share:
         return [{"params": list(model.parameters())}]
     new = [p for m in model.modules() if isinstance(m, nn.Linear) for p in m.parameters()]
-    rest = [p for p in model.parameters() if p not in set(new)]
+    taken = set(new)
+    rest = [p for p in model.parameters() if p not in taken]
     return [{"params": new}, {"params": rest, "share": recipe.backbone_share}]
 
 

@@ -1,11 +1,11 @@
 """Records to tables, figures and verdicts, beside the published values."""
 
 from tta.report.captions import caption, stand_in
-from tta.report.claims import Claim, verdicts
+from tta.report.claims import Claim, beats, verdicts
 from tta.report.comparison import comparison_figure, comparison_table
 from tta.report.figures import Figure, colour, energy_entropy, figure, lines, logit_clouds, panels
 from tta.report.frames import blocks, by_batch, common_part, errors, mean_errors, probed
-from tta.report.margins import Margin, amount, margin, spread, too_short
+from tta.report.margins import Margin, amount, margin, spread
 from tta.report.prose import Prose, remake, signed, standing
 from tta.report.published import published, title
 from tta.report.tables import Table, accuracy_table, error_table, mean_table, spread_table
@@ -18,6 +18,7 @@ __all__ = [
     "Table",
     "accuracy_table",
     "amount",
+    "beats",
     "blocks",
     "by_batch",
     "caption",
@@ -44,6 +45,5 @@ __all__ = [
     "stand_in",
     "standing",
     "title",
-    "too_short",
     "verdicts",
 ]

@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from tta.report.captions import stand_in
-from tta.report.margins import Margin
+from tta.report.frames import Rows
+from tta.report.margins import Margin, margin
 from tta.report.prose import signed
 from tta.report.tables import Table
 
@@ -27,7 +28,7 @@ class Claim:
     text: str
     margin: Margin
     published: float | None = None  # None where the paper gives only a direction
-    too_short: bool = False  # the stream, for adaptation to show: see `margins.too_short`
+    too_short: bool = False  # the stream, for adaptation to show: see `beats`
 
     @property
     def verdict(self) -> str:
@@ -37,6 +38,26 @@ class Claim:
             smaller = self.published is not None and round(mean, 2) < round(self.published, 2)
             return "held with a smaller margin" if smaller else "held"
         return "reversed" if sign < 0 else "not resolved by these runs"
+
+
+def beats(
+    number: int,
+    rows: Rows,
+    winner: str,
+    rival: str,
+    published: float | None = None,
+    *,
+    still: str | None = None,
+    on: str = "",
+) -> Claim:
+    """The claim that one row is the more accurate, `on` some network if a page has several.
+
+    With a row `still` that does not learn, the stream is too short unless one of the two clearly
+    differs from it.
+    """
+    text = f"{on}: " * bool(on) + f"{winner} beats {rival}"
+    too_short = still and not any(margin(rows, row, still).sign for row in (winner, rival))
+    return Claim(number, text, margin(rows, winner, rival), published, bool(too_short))
 
 
 @dataclass(frozen=True, repr=False)

@@ -54,17 +54,18 @@ def _of_streams(records: list[Record], paper: Benchmark) -> list[str]:
 
 def _of_model(record: Record, paper: Benchmark) -> list[str]:
     ours, theirs = record.run.model.source, MODELS[paper.model]
-    network = paper.stands_in_for or theirs.architecture
-    if paper.stands_in_for or not (isinstance(ours, Recipe) and isinstance(theirs, Recipe)):
-        return _differences({"model": (ours.architecture, network)})
-    names = [field.name for field in fields(Recipe)]
-    training = _differences(
-        {_RECIPE_WORDS.get(n, n): (getattr(ours, n), getattr(theirs, n)) for n in names}
-    )
-    return [
-        *[f"in training, {', '.join(training)}"] * bool(training),
-        "our own checkpoint, taken at the last epoch and not chosen by test accuracy",
-    ]
+    if isinstance(ours, Recipe) and isinstance(theirs, Recipe) and not paper.stands_in_for:
+        names = [field.name for field in fields(Recipe)]
+        training = _differences(
+            {_RECIPE_WORDS.get(n, n): (getattr(ours, n), getattr(theirs, n)) for n in names}
+        )
+        texts = [f"in training, {', '.join(training)}"] * bool(training)
+    else:
+        network = paper.stands_in_for or theirs.architecture
+        texts = _differences({"model": (ours.architecture, network)})
+    if isinstance(ours, Recipe):
+        texts.append("our own checkpoint, taken at the last epoch and not chosen by test accuracy")
+    return texts
 
 
 def _differences(pairs: dict[str, tuple[object, object]]) -> list[str]:

@@ -51,7 +51,7 @@ def _percent_kept(record: Record) -> float:
 def by_batch(rows: Rows, window: int = 1) -> pd.DataFrame:
     """One line for each batch: row, corruption, seed, batches and seconds so far, its own figures.
 
-    `accuracy` is in percent, over the last `window` batches.
+    `accuracy` is in percent, over the last `window` batches. `step` is the batch's own seconds.
     """
 
     def frame(record: Record) -> pd.DataFrame:
@@ -59,6 +59,7 @@ def by_batch(rows: Rows, window: int = 1) -> pd.DataFrame:
         recent = batches[["correct", "samples"]].rolling(window, min_periods=1).sum()
         return batches.assign(
             batches=batches.index + 1,
+            step=batches.seconds,
             seconds=batches.seconds.cumsum(),
             accuracy=100 * recent.correct / recent.samples,
         )

@@ -113,11 +113,6 @@ def margin(rows: Rows, higher: str, lower: str, measure: Measure = lambda r: r.a
     return amount(rows[higher], measure) - amount(rows[lower], measure)
 
 
-def too_short(rows: Rows, still: str, *learners: str) -> bool:
-    """Whether no learner differs from the row `still`, which does not learn, by a clear margin."""
-    return not any(margin(rows, label, still).sign for label in learners)
-
-
 def spread(rows: Rows, higher: str, lower: str) -> Margin:
     """By how much one row's standard deviation over seeds exceeds another's, by corruption."""
     first, second = (
