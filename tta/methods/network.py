@@ -56,8 +56,9 @@ class Network:
         """The logits of the model, or of a `function` of it, with its norm layers in `mode`."""
         if self.channels_last:
             images = images.contiguous(memory_format=torch.channels_last)
-            convolutions = fast_convolutions(images.device, self.precision)
-            mode = {**convolutions, **norms.FOR_CHANNELS_LAST, **mode}
+            plain = mode.get(torch.conv2d, torch.conv2d)
+            convolutions = fast_convolutions(images.device, self.precision, plain)
+            mode = {**norms.FOR_CHANNELS_LAST, **mode, **convolutions}
         else:
             images = images.contiguous()
         with autocast(images.device, self.precision), substituting(mode):

@@ -5,6 +5,8 @@ other hardware, or with no C compiler, PyTorch's own convolution runs.
 """
 
 import ctypes
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -22,9 +24,11 @@ _G = torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], 
 _FILTER_TRANSFORM = torch.kron(_G, _G).float() / 24**2
 
 
-def fast_convolutions(device: torch.device, precision: str) -> Substitutes:
+def fast_convolutions(
+    device: torch.device, precision: str, other_layers: Callable[..., Tensor] = torch.conv2d
+) -> Substitutes:
     """The substitute for `torch.conv2d` where this kernel is the faster, else nothing."""
-    return {torch.conv2d: _conv2d} if _available(device, precision) else {}
+    return {torch.conv2d: partial(_conv2d, other_layers)} if _available(device, precision) else {}
 
 
 def does_most_of(model: nn.Module) -> bool:
@@ -47,9 +51,9 @@ def _kernel(inputs: int, outputs: int) -> ctypes.CDLL | None:
     return compiled("winograd", INPUTS=inputs, OUTPUTS=outputs, BLOCK=_BLOCK)
 
 
-def _conv2d(*args: Any, **kwargs: Any) -> Tensor:
+def _conv2d(other_layers: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
     if len(args) != 7 or not _qualifies(*args):  # nn.Conv2d passes all seven by position
-        return torch.conv2d(*args, **kwargs)
+        return other_layers(*args, **kwargs)
     x, weight, bias = args[:3]
     y = _Convolution.apply(x, weight)
     return y if bias is None else y + bias[:, None, None]

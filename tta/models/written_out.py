@@ -1,14 +1,16 @@
 """Layers written out in simpler operations, for ReTTA's third derivatives.
 
 PyTorch's `batch_norm` and `instance_norm` refuse those, and `layer_norm` gets them silently wrong.
+Its `conv2d` and `relu` are right, but compute derivatives that nobody needs.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.modules.utils import _pair
 
 from tta.models.channelwise import affine, sums
 from tta.models.substitution import Substitutes
@@ -57,6 +59,41 @@ def _layer_norm(
     return y if bias is None else y + bias
 
 
+class _FixedLinearMap(torch.autograd.Function):
+    """Its derivative is its transpose at every input, so it stores no activations."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, apply: Callable, transpose: Callable) -> Tensor:
+        ctx.maps = transpose, apply
+        return apply(x)
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, None, None]:
+        return _FixedLinearMap.apply(dy, *ctx.maps), None, None
+
+
+def _conv2d(*args: Any, **kwargs: Any) -> Tensor:
+    """The second derivative of PyTorch's own includes the filters', even when they are frozen."""
+    # nn.Conv2d passes all seven by position, and the padding may be a word such as "same".
+    if len(args) != 7 or args[0].ndim != 4 or args[1].requires_grad or isinstance(args[4], str):
+        return torch.conv2d(*args, **kwargs)
+    x, weight, bias, *geometry, groups = args
+    geometry = [_pair(value) for value in geometry]
+    like_x = torch.empty_like(x, device="meta")
+
+    def convolve(x: Tensor) -> Tensor:
+        return torch.conv2d(x, weight, None, *geometry, groups)
+
+    def transpose(dy: Tensor) -> Tensor:
+        unread = torch.empty_like(like_x, device=dy.device)  # gives the result's shape and layout
+        return torch.ops.aten.convolution_backward(
+            dy, unread, weight, None, *geometry, False, [0, 0], groups, [True, False, False]
+        )[0]
+
+    y = _FixedLinearMap.apply(x, convolve, transpose)
+    return y if bias is None else y + bias[:, None, None]
+
+
 class _Relu(torch.autograd.Function):
     """PyTorch's own has a second derivative of zeros, which it stores and propagates."""
 
@@ -81,6 +118,7 @@ WRITTEN_OUT: Substitutes = {
     F.hardsigmoid: _hardsigmoid,  # PyTorch's has no second derivative
     F.relu: lambda x, inplace=False: _Relu.apply(x, inplace),
     Tensor.relu_: lambda x: _Relu.apply(x, True),
+    torch.conv2d: _conv2d,
     F.batch_norm: _batch_norm,
     F.instance_norm: _instance_norm,
     F.layer_norm: _layer_norm,

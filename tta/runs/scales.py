@@ -125,7 +125,7 @@ BENCHMARKS = {
     },
     "imagenet_c": {
         "smoke": _SMOKE.replace(protocol="imagenet"),
-        "reduced": _SAMPLE,
+        "reduced": _SAMPLE.replace(batch_size=16),  # ReTTA needs over 0.5 GB for each image
         "paper": _IMAGENET_C,
     },
     "imagenet_c_in_ttab": _imagenet_in_ttab(192, 2000, 50_000),
