@@ -15,6 +15,8 @@ parts:
   - caption: "AEA: does it work?"
     chapters:
       - file: generated/aea_table_01_cifar10
+      - file: generated/aea_table_02_cifar100
+      - file: generated/aea_table_05_loss_terms
       - file: generated/aea_figure_05_accuracy_by_batch
       - file: generated/aea_figure_12_accuracy_by_time
       - file: generated/aea_table_13_source_free
