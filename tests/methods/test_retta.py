@@ -58,17 +58,24 @@ def ssm_by_definition(model, images, v, kept, form, sign):
     ("form", "sign"), [("ssm", "corrected"), ("ssm", "printed"), ("ssm_vr", "corrected")]
 )
 @pytest.mark.parametrize("norm", MODELS)
-def test_the_ssm_gradient_equals_finite_differences(norm, form, sign):
+def test_the_ssm_gradient_equals_finite_differences(norm, form, sign, monkeypatch):
     model, images = MODELS[norm]().double().train(), torch.randn(6, 3, 8, 8, dtype=float)
     for parameter in model.parameters():
         nn.init.normal_(parameter, std=0.5)
     entropies = entropy(copy.deepcopy(model)(images)).detach()
     margin = float(entropies.sort().values[3:5].mean())  # keeps four of the six
     kept = entropies < margin
+    drawn = []
+
+    def watched(*args):
+        drawn.append(random_projections(*args))
+        return drawn[-1]
+
+    monkeypatch.setattr("tta.methods.retta.random_projections", watched)
     ours, _ = gradient(
         model,
         images,
-        base="eata",  # its filter draws nothing, so the projections are the seed's first draw
+        base="eata",
         entropy_margin=margin,
         entropy_weight=0,
         tcc_weight=0,
@@ -78,8 +85,7 @@ def test_the_ssm_gradient_equals_finite_differences(norm, form, sign):
     )
 
     v, drawn_for = torch.zeros_like(images), slice(None) if norm == "batch" else kept
-    generator = torch.Generator().manual_seed(0)
-    v[drawn_for] = random_projections(images[drawn_for], 1, "gaussian", generator)[0]
+    v[drawn_for] = drawn[0][0]
     theta = flat(model)
 
     def loss_at(moved):
@@ -108,8 +114,19 @@ def test_the_step_is_the_sum_of_its_terms_with_the_logged_weight(base):
     total, log = step(tcc_weight=0.5)
     alpha = float((g_s - g_e) @ g_s / (g_e - g_s).square().sum())
     assert log["ssm_weight"] == pytest.approx(max(min((1 - alpha) / alpha, 1), 0))
+    assert log["ssm_ratio"] == pytest.approx(float(g_s.norm() / g_e.norm()))
+    assert log["ssm_cosine"] == pytest.approx(float(torch.cosine_similarity(g_e, g_s, 0)))
     assert min(g.norm() for g in (g_e, g_s, g_t)) > 0
     torch.testing.assert_close(total, g_e + log["ssm_weight"] * g_s + 0.5 * g_t)
+
+
+def test_drawing_projections_does_not_change_which_tiles_deyo_shuffles():
+    def kept(method):
+        adapter = tta.adapt(trained_toy(), method, lr=0, entropy_margin=9, plpd_threshold=0.1)
+        return [(adapter(images), adapter.log["kept"])[1] for images in [BATCHES[0]] * 6]
+
+    assert kept("retta") == kept("deyo")
+    assert len(set(kept("deyo"))) > 1
 
 
 def test_the_averages_differ_only_when_the_filter_drops_samples():

@@ -37,8 +37,14 @@ class Retta(FilteringLearner):
     """
 
     title = "ReTTA"
+    revision = 2
     options: RettaOptions
     requires = (Need.WHOLE_IMAGE,)
+
+    def setup(self) -> None:
+        super().setup()
+        # Apart from the base's, so that DeYO shuffles the same tiles with SSM on and off.
+        self.projection_generator = torch.Generator().manual_seed(int(self.rng.integers(2**63)))
 
     def descent(self, images: Tensor, logits: Tensor, selection: Selection) -> Gradients:
         o = self.options
@@ -53,8 +59,9 @@ class Retta(FilteringLearner):
         g_ssm = self.gradients(self.ssm_loss(images, shares))
         weight = o.ssm_weight if _flat(g_ssm).isfinite().all() else 0.0
         if weight is None:
-            g_entropy = self.gradients(selection.loss, retain_graph=True)
-            weight = ssm_weight(_flat(g_entropy), _flat(g_ssm), o.clamp_alpha)
+            g_e, g_s = _flat(self.gradients(selection.loss, retain_graph=True)), _flat(g_ssm)
+            weight = ssm_weight(g_e, g_s, o.clamp_alpha)
+            self.log |= _geometry(g_e.double(), g_s.double())
         self.log["ssm_weight"] = weight
         rest = self.gradients(loss)
         return [g + weight * s for g, s in zip(rest, g_ssm, strict=True)] if weight else rest
@@ -81,14 +88,21 @@ class Retta(FilteringLearner):
     def projections(self, x: Tensor) -> Tensor:
         o = self.options
         if o.score_matching != "sm":
-            return random_projections(x, 1, o.projection, self.generator)
+            return random_projections(x, 1, o.projection, self.projection_generator)
         if x[0].numel() <= _EXACT_TRACE_LIMIT:
             return basis(x)
-        return random_projections(x, o.trace_probes, "rademacher", self.generator)
+        return random_projections(x, o.trace_probes, "rademacher", self.projection_generator)
 
 
 def _flat(gradients: Gradients) -> Tensor:
     return torch.cat([gradient.flatten() for gradient in gradients])
+
+
+def _geometry(g_e: Tensor, g_s: Tensor) -> dict[str, float]:
+    """The two numbers that decide λ₁."""
+    if not (lengths := g_e.norm() * g_s.norm()) > 0:
+        return {}
+    return {"ssm_ratio": float(g_s.norm() / g_e.norm()), "ssm_cosine": float(g_e @ g_s / lengths)}
 
 
 class RettaOnDeyo(Retta, Deyo):  # type: ignore[misc]

@@ -12,6 +12,7 @@ Columns = dict[str, list[int | float | None]]
 Scores = Callable[[Tensor, np.ndarray], dict[str, float]]
 
 _DECIMALS = {"samples": 0, "correct": 4, "energy": 2, "entropy": 3, "top_share": 2, "seconds": 4}
+_SIGNIFICANT = {"ssm_weight": 3, "ssm_ratio": 3}  # these span many orders of magnitude
 
 
 class Step(NamedTuple):
@@ -41,9 +42,15 @@ def score(steps: Iterable[Step], scores: Scores = image_scores) -> tuple[Columns
             "entropy": entropy(logits).mean().item(),
             "seconds": seconds,
         }
-        rows.append({name: round(x, _DECIMALS.get(name, 3)) for name, x in (figures | log).items()})
+        rows.append({name: _rounded(name, x) for name, x in (figures | log).items()})
     names = dict.fromkeys([*_DECIMALS, *(name for row in rows for name in row)])
     return {name: [row.get(name) for row in rows] for name in names}, diverged
+
+
+def _rounded(name: str, x: float) -> float:
+    if name in _SIGNIFICANT:
+        return float(f"{x:.{_SIGNIFICANT[name]}g}")
+    return round(x, _DECIMALS.get(name, 3))
 
 
 def has_collapsed(samples: np.ndarray, top_share: np.ndarray, classes: int) -> bool:
