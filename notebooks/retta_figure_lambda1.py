@@ -44,38 +44,72 @@ from tta.runs import Lab, Record
 
 lab = Lab.of("retta_figure_lambda1", globals())
 
+# %% [markdown]
+# The rule depends on two numbers: the ratio $r = \lVert g_S \rVert / \lVert g_E \rVert$, and the
+# cosine $c$ between the gradients.
+#
+# $$
+# \frac{1 - \alpha}{\alpha} = \frac{1 - r c}{r \, (r - c)}
+# $$ (lambda-1-geometry)
+#
+# So a long $g_S$ that leans the way of $g_E$, with $r c \ge 1$, is dropped altogether. Since $r$
+# depends on the network, we look at the paper's own for a few batches of each corruption, and at
+# the network of [Table 1](retta_table_01_mild) for longer.
+
 # %% tags=["runs"]
-runs = {"ReTTA": lab.benchmark("mild", "short").runs("retta")}  # those of Table 1
+benchmarks = {"imagenet_c": "glimpse", "mild": "short"}
+runs = {name: lab.benchmark(name, budget).runs("retta") for name, budget in benchmarks.items()}
 
 # %% [markdown]
 # ## The result
 #
-# The paper plots $-\ln \lambda_1$, which is infinite at $\lambda_1 = 0$. We show $\lambda_1$
-# itself. A batch of which DeYO keeps nothing has none.
+# A batch of which DeYO keeps nothing has no $\lambda_1$.
 
 # %% tags=["hide-input"]
 records = lab.records(runs)
-frame = report.by_batch(records).dropna(subset="ssm_weight")
 family = {name: group for group, names in FAMILIES.items() for name in names}
-frame["family"] = frame.corruption.map(family).fillna("held out")
-frame["corruption"] = frame.corruption.str.replace("_", " ")
-axes = report.panels(height=4.2)
-look = {"palette": "colorblind", "fliersize": 1.5}
-sns.boxplot(frame, x="ssm_weight", y="corruption", hue="family", ax=axes, **look)
-axes.set(xlabel="λ₁ (no unit)", ylabel="")
-report.figure(
-    axes, "The quartiles and range of λ₁ over the batches.", report.caption(records, "mild")
-)
+networks = {name: row[0].run.model.source.architecture for name, row in records.items()}
+steps = {n: report.by_batch({n: row}).dropna(subset="ssm_weight") for n, row in records.items()}
+settings = " ".join(report.caption({"ReTTA": row}, name) for name, row in records.items())
+
+
+def by_corruption(column: str, label: str) -> np.ndarray:
+    axes = report.panels(2, height=3.8, sharex=True, sharey=True)
+    for panel, (name, frame) in zip(axes, steps.items(), strict=True):
+        y, hue = frame.corruption.str.replace("_", " "), frame.corruption.map(family)
+        look = {"palette": "colorblind", "size": 4, "alpha": 0.7, "jitter": False}
+        sns.stripplot(x=frame[column], y=y, hue=hue.fillna("held out"), ax=panel, **look)
+        panel.set(xlabel=label, ylabel="", title=networks[name])
+    return axes
+
+
+axes = by_corruption("ssm_weight", "λ₁ (no unit)")
+axes[0].set_xscale("symlog", linthresh=1e-6)
+axes[0].set(xlim=(-5e-7, 3), xticks=[0, 1e-6, 1e-4, 1e-2, 1])
+report.figure(axes, "λ₁, with a point for each batch, on a logarithmic axis that has 0.", settings)
+
+# %% tags=["hide-input"]
+axes = by_corruption("ssm_ratio", "Length of SSM's gradient (entropy's = 1)")
+axes[0].set_xscale("log")
+report.figure(axes, "The ratio r on the same batches.")
 
 # %% tags=["remove-input"]
-weights = frame.ssm_weight
-report.Prose(f"""
-Over {len(weights):,} steps λ₁ has a median of {weights.median():.3f}. It is 1 on
-{100 * (weights == 1).mean():.0f} % of them, and 0, to three decimals, on
-{100 * (weights == 0).mean():.0f} %.
-""")
+lines = [
+    f"- On {networks[name]}, λ₁ is 0 on {100 * (frame.ssm_weight == 0).mean():.0f} % of "
+    f"{len(frame):,} batches, and above 0.1 on {100 * (frame.ssm_weight > 0.1).mean():.0f} %. "
+    f"The median r is {frame.ssm_ratio.median():,.0f}, and the median c "
+    f"{report.signed(frame.ssm_cosine.median(), 2)}."
+    for name, frame in steps.items()
+]
+report.Prose("\n".join(lines))
 
 # %% [markdown]
+# Where $\lambda_1$ is 0, ReTTA is DeYO with TCC, and its third derivatives are computed only to be
+# dropped.
+#
+# One reason for a large $r$ on contrast is BatchNorm. It scales a faint image up, and with it the
+# derivative by each pixel, which SSM squares. That is our inference: the runs measure only $r$.
+#
 # ## The claims
 #
 # The margin is the mean $\lambda_1$ on each kind of noise, less that on contrast.
@@ -86,15 +120,14 @@ def mean_weight(record: Record) -> float:
     return np.nanmean(record.column("ssm_weight"))
 
 
-by_stream = report.amount(records["ReTTA"], mean_weight)
-means = by_stream.values.unstack("corruption")
 claims = []
-if "contrast" in means and (noises := [name for name in FAMILIES["noise"] if name in means]):
-    leads = means[noises].sub(means["contrast"], axis=0).stack()
-    used = [r for r in by_stream.records if r.run.shift.corruption in (*noises, "contrast")]
-    claims.append(
-        report.Claim(27, "λ₁ is higher on noise than on contrast", report.Margin(leads, used))
-    )
+for name, row in records.items():
+    means = report.amount(row, mean_weight).values.unstack("corruption")
+    if "contrast" in means and (noises := [c for c in FAMILIES["noise"] if c in means]):
+        leads = means[noises].sub(means["contrast"], axis=0).stack()
+        used = [r for r in row if r.run.shift.corruption in (*noises, "contrast")]
+        text = f"{networks[name]}: λ₁ is higher on noise than on contrast"
+        claims.append(report.Claim(27, text, report.Margin(leads, used)))
 report.verdicts(lab.scale, *claims)
 
 # %% tags=["remove-input"]

@@ -19,8 +19,8 @@
 # \underbrace{-\operatorname{tr} \nabla_x^2 E + \tfrac12 \lVert s \rVert^2}_{\text{plain}}
 # $$ (score-matching-forms)
 #
-# The slides also print a fourth, with $-q$, which is [not score matching](chapter_notes). **Does
-# the form matter, and does the sign?**
+# The slides print the curvature with the other sign, which is [not score matching](chapter_notes).
+# **Does the form matter, and does the sign?**
 
 # %% tags=["parameters", "hide-cell"]
 scale = "reduced"  # or "smoke", or "paper"
@@ -51,14 +51,14 @@ lab = Lab.of("retta_figure_ssm_variants", globals())
 
 # %% tags=["runs"]
 mild = lab.benchmark("mild", "costly")
-forms = {
-    "Sliced": {},
-    "Variance reduced": {"score_matching": "ssm_vr"},
-    "Plain": {"score_matching": "sm"},
-    "Sliced, as printed": {"hessian_sign": "printed"},
-    "None": {"ssm_weight": 0},
+forms = {"Sliced": "ssm", "Variance reduced": "ssm_vr", "Plain": "sm"}
+signs = {"": "corrected", ", as printed": "printed"}
+runs = {
+    label + suffix: mild.runs("retta", score_matching=form, hessian_sign=sign)
+    for suffix, sign in signs.items()
+    for label, form in forms.items()
 }
-runs = {label: mild.runs("retta", **options) for label, options in forms.items()}
+runs["None"] = mild.runs("retta", ssm_weight=0)
 
 # %% [markdown]
 # ## The result
@@ -66,6 +66,25 @@ runs = {label: mild.runs("retta", **options) for label, options in forms.items()
 # %% tags=["hide-input"]
 records = lab.records(runs)
 report.accuracy_table(records, benchmark="mild")
+
+# %% [markdown]
+# A form can matter only where [ReTTA's rule](retta_figure_lambda1) gives it a weight. A row that
+# gets none is the last row under another name.
+
+# %% tags=["hide-input"]
+steps = report.by_batch(records).dropna(subset="ssm_ratio")
+steps["share"] = 100 * steps.ssm_weight * steps.ssm_ratio
+steps["on"] = 100 * (steps.ssm_weight > 0)
+columns = {
+    "on": "Batches with λ₁ > 0 (%)",
+    "share": "Length of λ₁·g_S (% of g_E)",
+    "ssm_cosine": "Cosine of g_S with g_E",
+}
+means = steps.groupby("row", sort=False)[list(columns)].mean().rename(columns=columns)
+report.Table(
+    means.rename_axis(None).map(lambda mean: f"{mean:.2f}".replace("-", "−")),
+    "Means over the batches above. g_S is the gradient of score matching, and g_E that of entropy.",
+)
 
 # %% tags=["hide-input"]
 frame, x = report.errors(records), "Gain over no score matching (points)"
@@ -86,12 +105,17 @@ report.figure(
 # Margins are points of accuracy.
 
 # %% tags=["hide-input"]
-plain, reduced = (report.margin(records, "Sliced", form) for form in ("Plain", "Variance reduced"))
-report.verdicts(
-    lab.scale,
-    report.Claim(29, "Sliced beats plain score matching", plain),
-    report.Claim(29, "It beats the variance-reduced form", reduced, 0.1),
-)
+claims = [
+    report.Claim(
+        29,
+        f"With the {sign} sign, sliced beats {other.lower()}",
+        report.margin(records, "Sliced" + suffix, other + suffix),
+        published,
+    )
+    for suffix, sign in signs.items()
+    for other, published in (("Plain", None), ("Variance reduced", 0.1))
+]
+report.verdicts(lab.scale, *claims)
 
 # %% tags=["remove-input"]
 report.Prose(f"""

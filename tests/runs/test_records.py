@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from tta import report
 from tta.files import RESULTS
 from tta.runs import Lab
 from tta.runs.loop import Step, execute, score
@@ -66,6 +67,24 @@ def test_error_is_weighted_by_image(lab):
     steps = [Step(z.repeat(n, 1), np.zeros(n), 0.5, {}) for z, n in ((right, 64), (wrong, 16))]
     record = first_record(lab, "source").model_copy(update={"batches": score(steps)[0]})
     assert (record.error, record.seconds) == (pytest.approx(20), 1)
+
+
+def test_a_tiny_ssm_weight_is_not_rounded_to_zero():
+    log = {"ssm_weight": 3.2249e-7, "ssm_ratio": 5153.8, "kept": 1 / 3}
+    columns, _ = score([Step(torch.eye(2), np.zeros(2), 0.5, log)])
+    assert [columns[name] for name in log] == [[3.22e-7], [5150], [0.333]]
+
+
+def test_a_caption_counts_the_steps_on_which_the_rule_dropped_score_matching(lab):
+    def caption(weights, **options):
+        run = lab.benchmark("cifar10_c").runs("retta", **options)[0]
+        update = {"run": run, "batches": record.batches | {"ssm_weight": weights}}
+        return report.caption({"ReTTA": [record.model_copy(update=update)]})
+
+    record = first_record(lab, "source")
+    assert "(no score matching) on 1 of 2 steps." in caption([0.0, None, 1e-7])
+    assert "no score matching" not in caption([0.5, None, 1e-7])
+    assert "no score matching" not in caption([0.0, 0.0, 0.0], ssm_weight=0)
 
 
 def test_a_record_holds_what_the_method_logs_and_no_path(lab):

@@ -39,6 +39,7 @@ def caption(rows: Rows, benchmark: str | None = None, budget: str | None = None)
         *_offline(records),
         *_probes(records),
         *_own_options(rows),
+        *_dropped_score_matching(records),
         f"Seeds: {_seeds(rows)}; a seed sets {drawn}the method's draws, "
         "not the model or the corruption.",
         f"Computed in {hardware}.",
@@ -155,6 +156,18 @@ def _own_options(rows: Rows) -> list[str]:
     return [
         f"{label} sets {', '.join(f'{n} = {rounded(value)}' for n, value in options.items())}."
         for label, options in own.items()
+    ]
+
+
+def _dropped_score_matching(records: list[Record]) -> list[str]:
+    """A row named ReTTA may owe nothing to the term that the paper is about."""
+    adjusted = [r for r in records if r.run.method.options.get("ssm_weight") is None]
+    logged = (weight for r in adjusted for weight in r.batches.get("ssm_weight", []))
+    weights = [weight for weight in logged if weight is not None]
+    if not (dropped := weights.count(0)):
+        return []
+    return [
+        f"ReTTA's rule set λ₁ = 0 (no score matching) on {dropped:,} of {len(weights):,} steps."
     ]
 
 

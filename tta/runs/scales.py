@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tta.data.corruptions import FAMILIES
+from tta.data.corruptions import CORRUPTIONS, FAMILIES
 from tta.data.datasets import DATASETS
 from tta.runs.benchmark import Benchmark
 
@@ -167,6 +167,7 @@ def _budgets(seed: int, few: tuple[str, ...], short: int, long: int) -> dict[str
         "grid": one_seed | {"corruptions": few[:2]},
         "costly": sweep | {"images": short},
         "costliest": sweep | {"images": max(short // 8, 64)},
+        "glimpse": one_seed | {"corruptions": CORRUPTIONS, "images": 64},
         "spread": {"corruptions": few},
         "match": {"corruptions": few, "images": long},
         "curve": _GAUSSIAN,
