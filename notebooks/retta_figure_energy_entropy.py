@@ -98,4 +98,12 @@ report.verdicts(
 )
 
 # %% tags=["remove-input"]
+energies = frame.groupby("row").energy.mean()
+report.Prose(f"""
+For scale, SAR lowers the mean energy by {energies["Source"] - energies["SAR"]:.2f} nats from
+Source's, batch statistics included, and ReTTA's terms by another
+{energies["SAR"] - energies["ReTTA"]:.2f}.
+""")
+
+# %% tags=["remove-input"]
 report.remake(lab)

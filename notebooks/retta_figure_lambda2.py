@@ -41,7 +41,7 @@ from tta.runs import Lab
 lab = Lab.of("retta_figure_lambda2", globals())
 
 # %% tags=["runs"]
-mild, weights = lab.benchmark("mild", "costly"), [0.0, 0.5, 1.0, 2.0, 4.0]
+mild, weights = lab.benchmark("mild", "costly"), [0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0]
 runs = {f"λ₂ = {weight:g}": mild.runs("retta", tcc_weight=weight) for weight in weights}
 runs["DeYO"] = mild.runs("deyo")
 
@@ -55,6 +55,9 @@ frame["λ₂"] = frame.row.map({f"λ₂ = {weight:g}": weight for weight in weig
 frame["row"] = frame.row.where(frame.row == "DeYO", "ReTTA")
 axes = report.panels()
 report.lines(axes, frame, "λ₂", "accuracy", marker="o")
+axes.set_xscale("symlog", base=2, linthresh=0.5, linscale=0.5)
+axes.set_xticks(weights, [f"{weight:g}" for weight in weights])
+axes.set(xlabel="λ₂ (no unit)", xlim=(-0.1, 20))
 report.figure(
     axes, "ReTTA's mean accuracy against λ₂, with DeYO as a level.", report.caption(records, "mild")
 )
@@ -67,7 +70,7 @@ report.figure(
 # %% tags=["hide-input"]
 claims = [
     report.Claim(28, f"λ₂ = 1 beats {other}", report.margin(records, "λ₂ = 1", other))
-    for other in ("λ₂ = 0", "λ₂ = 0.5", "λ₂ = 2", "λ₂ = 4")
+    for other in (f"λ₂ = {weight:g}" for weight in weights if weight != 1)
 ]
 report.verdicts(lab.scale, *claims)
 

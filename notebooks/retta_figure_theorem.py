@@ -72,7 +72,7 @@ def curve(images: pd.DataFrame, energies: torch.Tensor, tied: int) -> torch.Tens
 # %% tags=["hide-input"]
 frame = report.probed(records)
 groups = frame[frame.seed == stream.seeds[0]].groupby("corruption", sort=False)
-axes = report.panels(len(groups), sharey=True, squeeze=False)
+axes = report.panels(len(groups), sharex=True, sharey=True, squeeze=False)
 for panel, (corruption, images) in zip(axes.flat, groups, strict=True):
     report.energy_entropy(panel, images)
     energies = torch.linspace(images.energy.min(), images.energy.max() + 1, 400)
@@ -118,6 +118,11 @@ report.verdicts(
     report.Claim(26, "Most images lie between the curves (points over half)", between),
     report.Claim(26, "Right answers are nearer to k = 1 than wrong ones (nats)", nearer),
 )
+
+# %% [markdown]
+# The curves share one $Z$, and each image has its own. An image whose logits are all small lies to
+# the right of them, with more energy than that $Z$ allows. So the theorem explains the shape of the
+# cloud, flat and then steep, and is no bound on it.
 
 # %% tags=["remove-input"]
 report.remake(lab)

@@ -77,5 +77,9 @@ for base in map(report.title, bases):
     claims.append(report.Claim(22, f"The two terms improve {base}", ours, theirs))
 report.verdicts(lab.scale, *claims)
 
+# %% [markdown]
+# The table's caption counts the steps on which [ReTTA's rule](retta_figure_lambda1) gave score
+# matching no weight. What is gained on those steps is gained by TCC alone.
+
 # %% tags=["remove-input"]
 report.remake(lab)

@@ -56,6 +56,11 @@ def test_spelling_out_a_default_keeps_the_key():
     assert CIFAR.runs("aea") == CIFAR.runs("aea", lcs_weight=25, confidence_threshold=0.99)
 
 
+@pytest.mark.parametrize("options", [{}, {"base": "sar"}, {"base": "eata", "tcc_weight": 2}])
+def test_a_runs_own_options_leave_out_the_defaults_of_its_base(options):
+    assert CIFAR.runs("retta", **options)[0].own_options == options
+
+
 def test_a_new_revision_retires_old_records(monkeypatch):
     before = CIFAR.runs("tent")[0]
     monkeypatch.setattr("tta.methods.tent.Tent.revision", 2)

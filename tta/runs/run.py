@@ -80,9 +80,14 @@ class Run(Frozen):
     def own_options(self) -> dict[str, Any]:
         """The method's options that differ from its protocol's defaults."""
         method = self.method
-        choice = choose_for_run("tent" if method.fingerprint else method.name, method.protocol, {})
+        name = "tent" if method.fingerprint else method.name
         setting = setting_of(self.model.source, self.shift.dataset, self.stream.batch_size)
-        defaults = choice.resolve(setting).model_dump(mode="json")
+        base = {key: x for key, x in method.options.items() if key == "base"}
+        plain, on_base = (
+            choose_for_run(name, method.protocol, given).resolve(setting).model_dump(mode="json")
+            for given in ({}, base)
+        )
+        defaults = on_base | {"base": plain.get("base")}  # a base brings its own defaults
         return {name: x for name, x in method.options.items() if defaults.get(name) != x}
 
     @property
