@@ -77,8 +77,8 @@ def _conv2d(*args: Any, **kwargs: Any) -> Tensor:
     # nn.Conv2d passes all seven by position, and the padding may be a word such as "same".
     if len(args) != 7 or args[0].ndim != 4 or args[1].requires_grad or isinstance(args[4], str):
         return torch.conv2d(*args, **kwargs)
-    x, weight, bias, *geometry, groups = args
-    geometry = [_pair(value) for value in geometry]
+    x, weight, bias, stride, padding, dilation, groups = args
+    geometry = _pair(stride), _pair(padding), _pair(dilation)
     like_x = torch.empty_like(x, device="meta")
 
     def convolve(x: Tensor) -> Tensor:
