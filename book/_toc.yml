@@ -39,6 +39,15 @@ parts:
       - file: generated/aea_figure_09_lcs
       - file: generated/aea_table_08_feature_distance
       - file: generated/aea_figure_07_tsne
+  - caption: ReTTA
+    chapters:
+      - file: generated/retta_table_01_mild
+      - file: generated/retta_table_04_bases
+      - file: generated/retta_figure_lambda1
+      - file: generated/retta_figure_ssm_variants
+      - file: generated/retta_figure_lambda2
+      - file: generated/retta_figure_energy_entropy
+      - file: generated/retta_figure_theorem
   - caption: Guide
     chapters:
       - file: guide/running

@@ -34,6 +34,8 @@ severity = None
 seeds = None
 
 # %% tags=["remove-cell", "runs"]
+import pandas as pd
+
 from tta import report
 from tta.runs import Lab
 
@@ -41,9 +43,12 @@ lab = Lab.of("front_page", globals())
 cifar = lab.benchmark("cifar10_c")
 runs = {report.title(name): cifar.runs(name) for name in ["source", "bn", "tent", "aea"]}
 runs["EM + SFEA"] = cifar.runs("aea", lcs_weight=0)
+mild = lab.benchmark("mild", "short")
+runs = {("aea", label): row for label, row in runs.items()}
+runs |= {("retta", report.title(m)): mild.runs(m) for m in ["tent", "deyo", "aea", "retta"]}
 
 # %% tags=["remove-input"]
-records = lab.records(runs)
+records, in_one_protocol = report.blocks(lab.records(runs)).values()
 frame = report.by_batch(records, window=20)
 frame = frame[frame.batches >= min(5, cifar.batches - 1)]
 axes = report.panels(2, width_ratios=[2, 3])
@@ -68,26 +73,47 @@ paper = report.published("aea", 5, "cifar10_c")["mean"].rename(report.title)
 paper["BN"] = report.published("aea", 1).loc["bn", "mean"]
 
 
-def finding(subject: str, higher: str, lower: str) -> str:
-    theirs = paper[lower] - paper[higher]
-    claim = report.Claim(1, subject, report.margin(records, higher, lower), theirs)
-    return f"| {subject} | {claim.margin} | {report.signed(theirs)} | {claim.verdict} |"
+def findings(
+    name: str, rows: dict, accuracy: pd.Series, steps: dict[str, tuple[str, str]]
+) -> report.Prose:
+    lines = [
+        f"| Points of accuracy from | Ours, with its 95 % interval | {name}'s paper | Verdict |",
+        "|---|---|---|---|",
+    ]
+    for subject, (higher, lower) in steps.items():
+        theirs = accuracy[higher] - accuracy[lower]
+        claim = report.Claim(1, subject, report.margin(rows, higher, lower), theirs)
+        lines.append(f"| {subject} | {claim.margin} | {report.signed(theirs)} | {claim.verdict} |")
+    scope = f"These are at the `{lab.scale}` scale: {report.stand_in(rows[name])}."
+    return report.Prose("\n".join([*lines, "", scope]))
 
 
-lines = [
-    "| Points of accuracy from | Ours, with its 95 % interval | AEA's paper | Verdict |",
-    "|---|---|---|---|",
-    finding("batch statistics alone", "BN", "Source"),
-    finding("lowering entropy as well", "TENT", "BN"),
-    finding("AEA's energy term on top of that", "EM + SFEA", "TENT"),
-    finding("AEA's second term on top of that", "AEA", "EM + SFEA"),
-    finding("**all of AEA, over TENT**", "AEA", "TENT"),
-    "",
-    f"These are at the `{lab.scale}` scale: {report.stand_in(records['AEA'])}.",
-]
-report.Prose("\n".join(lines))
+steps = {
+    "batch statistics alone": ("BN", "Source"),
+    "lowering entropy as well": ("TENT", "BN"),
+    "AEA's energy term on top of that": ("EM + SFEA", "TENT"),
+    "AEA's second term on top of that": ("AEA", "EM + SFEA"),
+    "**all of AEA, over TENT**": ("AEA", "TENT"),
+}
+findings("AEA", records, 100 - paper, steps)
 
 # %% [markdown]
+# ReTTA builds on DeYO, which learns only from the samples that it trusts. Its paper also has a row
+# for AEA. Here all get one protocol and one learning rate:
+
+# %% tags=["remove-input"]
+steps = {
+    "DeYO, over TENT": ("DeYO", "TENT"),
+    "**ReTTA's terms on top of that**": ("ReTTA", "DeYO"),
+    "ReTTA, over AEA": ("ReTTA", "AEA"),
+}
+findings("ReTTA", in_one_protocol, report.published("retta", 1)["mean"].rename(report.title), steps)
+
+# %% [markdown]
+# On our small network ReTTA's own rule [almost always switches its energy term
+# off](retta_figure_lambda1), so that gain belongs to its other term. On the paper's network the
+# term is often on, but [our streams there](retta_table_01_mild) are too short to show its worth.
+#
 # The `reduced` scale is what two CPU cores can afford: real test images, corruptions that we
 # regenerate, and a network trained for fewer epochs than the papers'. Each caption lists its
 # departures. [The claims](claims) has every verdict, and says which claims these records do not

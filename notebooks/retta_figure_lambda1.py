@@ -95,8 +95,8 @@ report.figure(axes, "The ratio r on the same batches.")
 
 # %% tags=["remove-input"]
 lines = [
-    f"- On {networks[name]}, λ₁ is 0 on {100 * (frame.ssm_weight == 0).mean():.0f} % of "
-    f"{len(frame):,} batches, and above 0.1 on {100 * (frame.ssm_weight > 0.1).mean():.0f} %. "
+    f"- On {networks[name]}, λ₁ is 0 on {(frame.ssm_weight == 0).sum():,} of {len(frame):,} "
+    f"batches, and above 0.1 on {(frame.ssm_weight > 0.1).sum():,}. "
     f"The median r is {frame.ssm_ratio.median():,.0f}, and the median c "
     f"{report.signed(frame.ssm_cosine.median(), 2)}."
     for name, frame in steps.items()
@@ -104,8 +104,10 @@ lines = [
 report.Prose("\n".join(lines))
 
 # %% [markdown]
-# Where $\lambda_1$ is 0, ReTTA is DeYO with TCC, and its third derivatives are computed only to be
-# dropped.
+# At `reduced` scale the paper's own network shows the paper's pattern: $\lambda_1$ nears 1 on noise
+# alone. The small network orders the corruptions by $r$ in much the same way, but $r$ is never
+# small enough. Where $\lambda_1$ is 0, ReTTA is DeYO with TCC, so **our CIFAR pages test TCC, and
+# say little about score matching**.
 #
 # One reason for a large $r$ on contrast is BatchNorm. It scales a faint image up, and with it the
 # derivative by each pixel, which SSM squares. That is our inference: the runs measure only $r$.

@@ -63,6 +63,7 @@ blocks = {
     "long": (long, main),
     "few": (few, ["memo", "tea"]),
     "imagenet": (imagenet, main),
+    "again": (short.replace(seeds=(max(short.seeds) + 1,)), ["aea", "retta"]),
 }
 runs = {
     (block, report.title(method)): benchmark.runs(method)
@@ -98,7 +99,9 @@ report.accuracy_table(rows["long"], benchmark="mild")
 # %% [markdown]
 # ### MEMO and TEA
 #
-# Every method is scored again on just the images that these two saw.
+# Every method is scored again on just the images that these two saw. At `reduced` scale that is
+# five steps, too few to tell TEA from TENT. MEMO adapts to one image at a time and then forgets it,
+# so length does not matter to it.
 
 # %% tags=["hide-input"]
 part = report.common_part(rows["short"] | rows["few"])
@@ -107,8 +110,8 @@ report.accuracy_table(part, benchmark="mild")
 # %% [markdown]
 # ### The paper's own network
 #
-# At ImageNet's small learning rate, a thousand images are too few for the methods to move far
-# apart.
+# Here [ReTTA's rule](retta_figure_lambda1) keeps score matching far more often. But a thousand
+# images of four corruptions give intervals wider than the paper's lead over DeYO.
 
 # %% tags=["hide-input"]
 report.accuracy_table(rows["imagenet"], benchmark="imagenet_c")
@@ -129,7 +132,21 @@ claims.append(report.Claim(23, "TEA trails TENT", trails, mean["TENT"] - mean["T
 report.verdicts(lab.scale, *claims)
 
 # %% [markdown]
-# All rows share one learning rate, and the losses differ in scale. [Head to head](head_to_head)
+# At the `reduced` scale ReTTA falls behind AEA, against the paper, whose AEA row was not run beside
+# its others. Here are the two again, with another seed:
+
+# %% tags=["hide-input"]
+report.accuracy_table(rows["again"], benchmark="mild")
+
+# %% tags=["remove-input"]
+report.Prose(f"""
+ReTTA's lead is then {report.margin(rows["again"], "ReTTA", "AEA")}. In the first table AEA leads
+TENT by {report.margin(rows["short"], "AEA", "TENT")}, where the quoted rows give
+{report.signed(mean["AEA"] - mean["TENT"])}.
+""")
+
+# %% [markdown]
+# All rows share one learning rate, and the losses differ in scale. The notebook `head_to_head`
 # gives each its own.
 
 # %% tags=["remove-input"]
