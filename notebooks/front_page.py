@@ -111,8 +111,10 @@ findings("ReTTA", in_one_protocol, report.published("retta", 1)["mean"].rename(r
 
 # %% [markdown]
 # On our small network ReTTA's own rule [almost always switches its energy term
-# off](retta_figure_lambda1), so that gain belongs to its other term. On the paper's network the
-# term is often on, but [our streams there](retta_table_01_mild) are too short to show its worth.
+# off](retta_figure_lambda1), so that gain belongs to its other term. With the sign that the slides
+# print, the term stays on and [gains nothing that we can measure](retta_figure_ssm_variants). On
+# the paper's network it is often on, but [our streams there](retta_table_01_mild) are too short to
+# show its worth.
 #
 # The `reduced` scale is what two CPU cores can afford: real test images, corruptions that we
 # regenerate, and a network trained for fewer epochs than the papers'. Each caption lists its

@@ -44,12 +44,15 @@ lab = Lab.of("retta_figure_lambda2", globals())
 mild, weights = lab.benchmark("mild", "costly"), [0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0]
 runs = {f"λ₂ = {weight:g}": mild.runs("retta", tcc_weight=weight) for weight in weights}
 runs["DeYO"] = mild.runs("deyo")
+another = mild.replace(seeds=(max(mild.seeds) + 1,))
+runs |= {f"λ₂ = {weight}, again": another.runs("retta", tcc_weight=weight) for weight in (1, 16)}
 
 # %% [markdown]
 # ## The result
 
 # %% tags=["hide-input"]
 records = lab.records(runs)
+repeats = {label: records.pop(label) for label in runs if label.endswith("again")}
 frame = report.errors(records)
 frame["λ₂"] = frame.row.map({f"λ₂ = {weight:g}": weight for weight in weights})
 frame["row"] = frame.row.where(frame.row == "DeYO", "ReTTA")
@@ -74,9 +77,13 @@ claims = [
 ]
 report.verdicts(lab.scale, *claims)
 
+# %% tags=["remove-input"]
+report.Prose(f"With another seed, λ₂ = 1 leads λ₂ = 16 by {report.margin(repeats, *repeats)}.")
+
 # %% [markdown]
-# A larger $\lambda_2$ is also a longer step, and a shorter stream wants a longer step. So the peak
-# can move with the stream's length.
+# At `reduced` scale accuracy is still rising at the end of the grid, against the paper. One
+# reading, which these runs do not prove: a larger $\lambda_2$ is also a longer step, and our 40
+# steps want longer ones than the paper's 782.
 
 # %% tags=["remove-input"]
 report.remake(lab)
