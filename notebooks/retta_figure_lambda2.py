@@ -9,7 +9,7 @@
 # %% [markdown]
 # # The weight of TCC
 #
-# TCC takes the predicted class as a label. Too little of it changes nothing, and too much locks in
+# TCC takes the predicted class as a label. Too little changes nothing, and too much may lock in
 # the model's mistakes:
 #
 # $$

@@ -32,6 +32,7 @@ def alive(process):
     [lambda pid: os.kill(pid, signal.SIGKILL), lambda pid: os.killpg(pid, signal.SIGINT)],
     ids=["kill -9", "Ctrl-C"],
 )
+@pytest.mark.slow
 def test_the_same_command_continues(lab, unbroken, tmp_path, stop):
     arguments = reproduce(lab, "--jobs", "2", "--device", "cpu")
     command = start(arguments, log := tmp_path / "log")
