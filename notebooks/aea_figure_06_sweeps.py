@@ -60,7 +60,7 @@ for symbol, (option, values) in sweeps.items():
     for value in values:
         exact = symbol == "α" and value != 0.5
         runs[f"{symbol} = {value:g}"] = cifar.runs("aea", exact_fraction=exact, **{option: value})
-another = cifar.replace(seeds=(max(cifar.seeds) + 1,))
+another = cifar.with_another_seed()
 repeated = {"again": another.runs("aea", sfea_weight=4.0), "SHOT again": another.runs("shot")}
 runs |= repeated
 

@@ -50,7 +50,7 @@ runs = {
     for label, (method, options) in losses.items()
     for part, trainable in trained.items()
 }
-another = cifar.replace(seeds=(max(cifar.seeds) + 1,))
+another = cifar.with_another_seed()
 repeated = {
     label: another.runs(method, trainable="feature_extractor", **options)
     for label, (method, options) in losses.items()

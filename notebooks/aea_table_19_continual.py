@@ -54,7 +54,7 @@ runs = {report.title(name): stream.runs(name) for name in others}
 for name in ("tent", "aea"):
     runs[report.title(name)] = stream.runs(name, restore_probability=0.01)
     runs[f"{report.title(name)}, unrestored"] = stream.runs(name, restore_probability=0.0)
-another = stream.replace(seeds=(max(stream.seeds) + 1,), order="shuffled")
+another = stream.with_another_seed().replace(order="shuffled")
 repeated = {
     f"{report.title(name)}, again": another.runs(name, restore_probability=0.01)
     for name in ("tent", "aea")

@@ -40,15 +40,16 @@ from tta import report
 from tta.runs import Lab
 
 lab = Lab.of("front_page", globals())
-cifar = lab.benchmark("cifar10_c")
-runs = {report.title(name): cifar.runs(name) for name in ["source", "bn", "tent", "aea"]}
-runs["EM + SFEA"] = cifar.runs("aea", lcs_weight=0)
-mild = lab.benchmark("mild", "short")
-runs = {("aea", label): row for label, row in runs.items()}
-runs |= {("retta", report.title(m)): mild.runs(m) for m in ["tent", "deyo", "aea", "retta"]}
+cifar, mild = lab.benchmark("cifar10_c"), lab.benchmark("mild", "short")
+runs = {
+    **{("aea", report.title(m)): cifar.runs(m) for m in ["source", "bn", "tent", "aea"]},
+    ("aea", "EM + SFEA"): cifar.runs("aea", lcs_weight=0),
+    **{("retta", report.title(m)): mild.runs(m) for m in ["tent", "deyo", "aea", "retta"]},
+}
 
 # %% tags=["remove-input"]
-records, in_one_protocol = report.blocks(lab.records(runs)).values()
+blocks = report.blocks(lab.records(runs))
+records = blocks["aea"]
 frame = report.by_batch(records, window=20)
 frame = frame[frame.batches >= min(5, cifar.batches - 1)]
 axes = report.panels(2, width_ratios=[2, 3])
@@ -107,7 +108,7 @@ steps = {
     "**ReTTA's terms on top of that**": ("ReTTA", "DeYO"),
     "ReTTA, over AEA": ("ReTTA", "AEA"),
 }
-findings("ReTTA", in_one_protocol, report.published("retta", 1)["mean"].rename(report.title), steps)
+findings("ReTTA", blocks["retta"], report.published("retta", 1)["mean"].rename(report.title), steps)
 
 # %% [markdown]
 # On our small network ReTTA's own rule [almost always switches its energy term

@@ -44,7 +44,7 @@ lab = Lab.of("retta_figure_lambda2", globals())
 mild, weights = lab.benchmark("mild", "costly"), [0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0]
 runs = {f"λ₂ = {weight:g}": mild.runs("retta", tcc_weight=weight) for weight in weights}
 runs["DeYO"] = mild.runs("deyo")
-another = mild.replace(seeds=(max(mild.seeds) + 1,))
+another = mild.with_another_seed()
 runs |= {f"λ₂ = {weight}, again": another.runs("retta", tcc_weight=weight) for weight in (1, 16)}
 
 # %% [markdown]

@@ -63,7 +63,7 @@ blocks = {
     "long": (long, main),
     "few": (few, ["memo", "tea"]),
     "imagenet": (imagenet, main),
-    "again": (short.replace(seeds=(max(short.seeds) + 1,)), ["aea", "retta"]),
+    "again": (short.with_another_seed(), ["aea", "retta"]),
 }
 runs = {
     (block, report.title(method)): benchmark.runs(method)

@@ -67,8 +67,9 @@ def test_the_ssm_gradient_equals_finite_differences(norm, form, sign, monkeypatc
     kept = entropies < margin
     drawn = []
 
-    def watched(*args):
-        drawn.append(random_projections(*args))
+    def watched(x, count, kind, generator):
+        assert (count, kind) == (1, "gaussian")
+        drawn.append(random_projections(x, count, kind, generator))
         return drawn[-1]
 
     monkeypatch.setattr("tta.methods.retta.random_projections", watched)
@@ -85,7 +86,8 @@ def test_the_ssm_gradient_equals_finite_differences(norm, form, sign, monkeypatc
     )
 
     v, drawn_for = torch.zeros_like(images), slice(None) if norm == "batch" else kept
-    v[drawn_for] = drawn[0][0]
+    (projections,) = drawn
+    v[drawn_for] = projections[0]
     theta = flat(model)
 
     def loss_at(moved):

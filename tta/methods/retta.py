@@ -57,9 +57,10 @@ class Retta(FilteringLearner):
             return self.gradients(loss)
 
         g_ssm = self.gradients(self.ssm_loss(images, shares))
-        weight = o.ssm_weight if _flat(g_ssm).isfinite().all() else 0.0
+        g_s = _flat(g_ssm)
+        weight = o.ssm_weight if g_s.isfinite().all() else 0.0
         if weight is None:
-            g_e, g_s = _flat(self.gradients(selection.loss, retain_graph=True)), _flat(g_ssm)
+            g_e = _flat(self.gradients(selection.loss, retain_graph=True))
             weight = ssm_weight(g_e, g_s, o.clamp_alpha)
             self.log |= _geometry(g_e.double(), g_s.double())
         self.log["ssm_weight"] = weight

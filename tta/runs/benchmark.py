@@ -63,6 +63,10 @@ class Benchmark(Frozen):
             require_known("corruption", corruption, known)
         return changed
 
+    def with_another_seed(self) -> "Benchmark":
+        """One seed that this has not used, to check a result that contradicts a paper."""
+        return self.replace(seeds=(max(self.seeds) + 1,))
+
     def probing(
         self, name: str, after: Iterable[int] | None = None, images: int | None = 1024
     ) -> "Benchmark":
