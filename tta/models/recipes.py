@@ -47,6 +47,7 @@ class Recipe:
     images_per_epoch: int | None = None  # a random part, so that a long training saves often
     label_smoothing: float | None = None
     jitter: bool | None = None  # random resized crops, flips, colour jitter and greyscale
+    muon: bool | None = None  # in place of SGD or AdamW
 
     @property
     def fine_tuned(self) -> bool:
@@ -108,8 +109,9 @@ _FULL = Recipe("cifar10", blocks=4, epochs=150, lr=0.1, schedule="steps", rotati
 _SHORT = replace(
     _FULL, epochs=18, lr=0.15, schedule="one_cycle", rotations=0.125, rotation_weight=0.25, shards=2
 )
-_GROUP_NORM = replace(_SHORT, dataset="cifar100", epochs=20, lr=0.1, rotations=0, norm="group")
-_VIT = replace(_GROUP_NORM, blocks=6, epochs=24, lr=2e-3, norm="layer", width=96, weight_decay=0.05)
+_BY_MUON = replace(_SHORT, dataset="cifar100", rotations=0, muon=True, weight_decay=0.05)
+_GROUP_NORM = replace(_BY_MUON, epochs=8, lr=0.01, norm="group")
+_VIT = replace(_BY_MUON, epochs=10, lr=5e-3, norm="layer", width=96)
 _DIGITS: dict[str, Any] = {
     "dataset": "digits",
     "blocks": 1,

@@ -24,6 +24,7 @@ from tta.models import norms
 from tta.models.augment import crop_and_flip, crop_and_jitter, rotate
 from tta.models.backbones import on_backbone, statistics, upsampled
 from tta.models.hardware import autocast
+from tta.models.muon import Muon
 from tta.models.recipes import Recipe
 from tta.models.resnet import CifarResNet
 from tta.models.shards import sharded_backward
@@ -50,8 +51,7 @@ def train(
     """Train by `recipe`, continuing from `state_file` and saving to it after every epoch."""
     model = untrained_model(recipe, pretrained=True)
     model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimise = AdamW if recipe.transformer else functools.partial(SGD, momentum=0.9)
-    optimizer = optimise(_groups(model, recipe), recipe.lr, weight_decay=recipe.weight_decay)
+    optimizer = _optimizer(model, recipe)
     done = _resume(state_file, recipe, model, optimizer) if state_file.exists() else 0
     per_epoch = math.ceil(len(examples[: recipe.images_per_epoch]) / recipe.batch_size)
     steps = recipe.epochs * per_epoch
@@ -73,6 +73,12 @@ def train(
             with atomic_write(state_file) as file:
                 torch.save({"recipe": asdict(recipe), "epochs_done": epoch + 1, **state}, file)
     return model.eval()
+
+
+def _optimizer(model: nn.Module, recipe: Recipe) -> Optimizer:
+    usual = AdamW if recipe.transformer else functools.partial(SGD, momentum=0.9)
+    optimise = Muon if recipe.muon else usual
+    return optimise(_groups(model, recipe), recipe.lr, weight_decay=recipe.weight_decay)
 
 
 def _groups(model: nn.Module, recipe: Recipe) -> list[dict[str, Any]]:
