@@ -10,13 +10,14 @@ from tta.models.substitution import substituting
 from tta.workers import torch_threads
 
 pytestmark = pytest.mark.skipif(
-    not kernels.compiled("norm_relu", CHANNELS=16), reason="needs an x86 CPU and a C compiler"
+    not kernels.compiled("norm_relu", CHANNELS=16, GROUP=1),
+    reason="needs an x86 CPU and a C compiler",
 )
 
 
-def layer(channels):
+def layer(channels, groups=None):
     torch.manual_seed(0)
-    norm = nn.BatchNorm2d(channels)
+    norm = nn.GroupNorm(groups, channels) if groups else nn.BatchNorm2d(channels)
     nn.init.normal_(norm.weight), nn.init.normal_(norm.bias)
     return norm
 
@@ -29,16 +30,19 @@ def value_and_gradients(norm, inputs):
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("count", [1, 2], ids=["alone", "with a shortcut"])
 @pytest.mark.parametrize("shape", [(5, 16, 32, 32), (1, 32, 1, 5), (3, 64, 7, 13)])
-def test_values_gradients_and_statistics_equal_pytorchs(instructions, shape, count, threads):
-    norm = layer(shape[1])
+@pytest.mark.parametrize("groups", [None, 8], ids=["BatchNorm", "GroupNorm"])
+def test_values_gradients_and_statistics_equal_pytorchs(
+    instructions, groups, shape, count, threads
+):
+    norm = layer(shape[1], groups)
     exact = copy.deepcopy(norm).double().train()
     inputs = [torch.randn(shape, requires_grad=True) for _ in range(count)]
     with substituting(norms.training()), torch_threads(threads):
         ours = value_and_gradients(norm.eval(), inputs)
     theirs = value_and_gradients(exact, [x.double() for x in inputs])
     assert "_NormRelu" in str(ours[0].grad_fn)
-    ours += (norm.running_mean, norm.running_var)
-    for a, b in zip(ours, (*theirs, exact.running_mean, exact.running_var), strict=True):
+    ours, theirs = (*ours, *list(norm.buffers())[:2]), (*theirs, *list(exact.buffers())[:2])
+    for a, b in zip(ours, theirs, strict=True):
         assert (a - b).norm() < 1e-5 * b.norm()
 
 
@@ -57,6 +61,13 @@ def test_batch_mode_stores_nothing_and_passes_nan_on():
         y = norm_relu(norm, x)
     assert y.isnan().all((0, 2, 3)).nonzero().flatten().tolist() == [3]
     assert not norm.running_mean.any()
+
+
+def test_stored_mode_leaves_batch_norm_to_its_stored_statistics():
+    norm, x = layer(16).eval(), 3 + torch.randn(2, 16, 4, 4)
+    with substituting(norms.STORED):
+        y = norm_relu(norm, x)
+    torch.testing.assert_close(y, norm(x).relu())
 
 
 def test_a_hook_on_the_layer_still_fires():

@@ -1,4 +1,4 @@
-"""A norm layer, a shortcut and a ReLU as one operation, with a kernel for the batch's statistics.
+"""A norm layer, a shortcut and a ReLU as one operation, with a kernel for BatchNorm and GroupNorm.
 
 On narrow layers PyTorch spends as long on these three as on the convolutions. The kernel in
 `norm_relu.c` passes over the activations less often, and keeps half as much for the gradient.
@@ -25,67 +25,78 @@ def _in_steps(norm: nn.Module, x: Tensor, shortcut: Tensor | None) -> Tensor:
     return (y if shortcut is None else y.add_(shortcut)).relu_()
 
 
-def fused(momentum: float) -> Substitutes:
-    """For a mode that normalises by the batch, and moves the stored statistics by `momentum`."""
+def fused(momentum: float | None = None) -> Substitutes:
+    """For GroupNorm; with a `momentum`, also for BatchNorm that normalises by the batch."""
+    layers = (nn.GroupNorm,) if momentum is None else (nn.GroupNorm, nn.BatchNorm2d)
 
     def substitute(norm: Any, x: Tensor, shortcut: Tensor | None) -> Tensor:
-        if not _qualifies(norm, x, shortcut):
+        if type(norm) not in layers or not _qualifies(norm, x, shortcut):
             return _in_steps(norm, x, shortcut)
-        y, mean, variance = _NormRelu.apply(x, shortcut, norm.weight, norm.bias, norm.eps)
-        if momentum and norm.running_mean is not None:
+        y, mean, variance = _NormRelu.apply(x, shortcut, norm.weight, norm.bias, norm)
+        if momentum and getattr(norm, "running_mean", None) is not None:
             rows = x.numel() // x.shape[1]
-            norm.running_mean.lerp_(mean, momentum)
-            norm.running_var.lerp_(variance * (rows / (rows - 1)), momentum)
+            norm.running_mean.lerp_(mean[0], momentum)
+            norm.running_var.lerp_(variance[0] * (rows / (rows - 1)), momentum)
         return y
 
     return {norm_relu: substitute}
 
 
-def _qualifies(norm: nn.Module, x: Tensor, shortcut: Tensor | None) -> bool:
+def _qualifies(norm: Any, x: Tensor, shortcut: Tensor | None) -> bool:
     return (
-        type(norm) is nn.BatchNorm2d
-        and norm.affine
+        norm.bias is not None
         and not (norm._forward_hooks or norm._forward_pre_hooks)
         and x.ndim == 4
-        and x.numel() > x.shape[1] == norm.num_features
+        and x.numel() > x.shape[1] == len(norm.weight)
         and x.shape[1] % 16 == 0
         and suits(x, norm.weight, norm.bias)
         and (shortcut is None or (shortcut.shape == x.shape and suits(shortcut)))
-        and compiled("norm_relu", CHANNELS=x.shape[1]) is not None
+        and _kernel(norm) is not None
     )
+
+
+def _kernel(norm: Any) -> ctypes.CDLL | None:
+    channels = len(norm.weight)
+    group = channels // norm.num_groups if isinstance(norm, nn.GroupNorm) else 1
+    return compiled("norm_relu", CHANNELS=channels, GROUP=group)
+
+
+def _parts(norm: nn.Module, x: Tensor) -> int:
+    return len(x) if isinstance(norm, nn.GroupNorm) else 1
 
 
 class _NormRelu(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, shortcut: Tensor | None, weight: Tensor, bias: Tensor, eps: float
+        ctx: Any, x: Tensor, shortcut: Tensor | None, weight: Tensor, bias: Tensor, norm: nn.Module
     ) -> tuple[Tensor, Tensor, Tensor]:
         x, shortcut = channels_last(x), None if shortcut is None else channels_last(shortcut)
-        y, mean, variance = torch.empty_like(x), torch.empty_like(bias), torch.empty_like(bias)
+        y = torch.empty_like(x)
+        mean, variance = (x.new_empty(_parts(norm, x), len(weight)) for _ in range(2))
         passed = (
             x.new_empty(x.numel() // 8, dtype=torch.uint8) if any(ctx.needs_input_grad) else None
         )
-        _call("forward", x, eps, x, shortcut, weight, bias, y, passed, mean, variance)
+        _call("forward", norm, x, x, shortcut, weight, bias, y, passed, mean, variance)
         ctx.save_for_backward(x, passed, weight, mean, variance)
         ctx.mark_non_differentiable(mean, variance)
-        ctx.eps = eps
+        ctx.norm = norm
         return y, mean, variance
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, dy: Tensor, *unused: Tensor) -> tuple[Tensor | None, ...]:
-        x, _, weight, *_ = saved = ctx.saved_tensors
+        x, _, _, mean, _ = saved = ctx.saved_tensors
+        dx, d_weight, d_bias = (torch.empty_like(t) for t in (x, mean, mean))
         d_shortcut = torch.empty_like(x) if ctx.needs_input_grad[1] else None
-        gradients = torch.empty_like(x), d_shortcut, *(torch.empty_like(weight) for _ in range(2))
-        _call("backward", x, ctx.eps, channels_last(dy), *saved, *gradients)
-        return *gradients, None
+        _call("backward", ctx.norm, x, channels_last(dy), *saved, dx, d_shortcut, d_weight, d_bias)
+        return dx, d_shortcut, d_weight.sum(0), d_bias.sum(0), None
 
 
 class _Shape(ctypes.Structure):
-    _fields_ = (("rows", ctypes.c_ssize_t), ("threads", ctypes.c_ssize_t))
+    _fields_ = tuple((name, ctypes.c_ssize_t) for name in ("parts", "rows", "threads"))
 
 
-def _call(function: str, x: Tensor, eps: float, *tensors: Tensor | None) -> None:
-    shape = _Shape(x.numel() // x.shape[1], torch.get_num_threads())
-    kernel = compiled("norm_relu", CHANNELS=x.shape[1])
-    getattr(kernel, function)(shape, ctypes.c_double(eps), *pointers(*tensors))
+def _call(function: str, norm: Any, x: Tensor, *tensors: Tensor | None) -> None:
+    parts = _parts(norm, x)
+    shape = _Shape(parts, x.numel() // x.shape[1] // parts, torch.get_num_threads())
+    getattr(_kernel(norm), function)(shape, ctypes.c_double(norm.eps), *pointers(*tensors))

@@ -35,7 +35,7 @@ def _mode(normalise: Normalise) -> Substitutes:
             return F.batch_norm(x, running_mean, running_var, weight, bias, False, 0, eps)
         return normalise(x, running_mean, running_var, weight, bias, eps)
 
-    return {F.batch_norm: batch_norm}
+    return {F.batch_norm: batch_norm, **fused()}
 
 
 def _from_batch(
@@ -44,7 +44,7 @@ def _from_batch(
     return F.batch_norm(x, None, None, weight, bias, True, 0, eps)
 
 
-STORED: Substitutes = {}
+STORED: Substitutes = fused()
 """The running statistics, unchanged."""
 
 BATCH: Substitutes = {**_mode(_from_batch), **fused(momentum=0)}
