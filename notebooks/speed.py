@@ -38,7 +38,7 @@ tables["steps"]
 #   builds it on first use, for x86 CPUs with AVX2 or AVX-512. Elsewhere PyTorch's own runs.
 # - **bfloat16**, where the hardware has instructions for it.
 #
-# Our own ResNet also has a C kernel that fuses BatchNorm, the shortcut and the ReLU in float32.
+# Our own ResNet also has a C kernel that fuses a norm layer, the shortcut and the ReLU in float32.
 # The tables on this page were measured without it.
 #
 # `precision="auto"` takes bfloat16 on such hardware, with one exception: on a CPU without AMX, a

@@ -36,8 +36,9 @@ def test_the_schedules():
     assert [full.lr_at(epoch) for epoch in (74, 75, 125)] == pytest.approx([0.1, 0.01, 1e-3])
 
 
-def test_an_interrupted_training_ends_with_the_same_weights(tmp_path, monkeypatch):
-    unbroken, epoch_of, started = train(tmp_path / "unbroken"), training._epoch, []
+@pytest.mark.parametrize("recipe", [RECIPE, replace(RECIPE, muon=True)], ids=["SGD", "Muon"])
+def test_an_interrupted_training_ends_with_the_same_weights(tmp_path, monkeypatch, recipe):
+    unbroken, epoch_of, started = train(tmp_path / "unbroken", recipe), training._epoch, []
 
     def interrupted(recipe, examples, epoch):
         started.append(epoch)
@@ -47,8 +48,8 @@ def test_an_interrupted_training_ends_with_the_same_weights(tmp_path, monkeypatc
 
     monkeypatch.setattr(training, "_epoch", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        train(tmp_path / "state")
-    assert not changed(state_of(unbroken), train(tmp_path / "state"))
+        train(tmp_path / "state", recipe)
+    assert not changed(state_of(unbroken), train(tmp_path / "state", recipe))
     assert started == [0, 1, 1, 2]
 
 

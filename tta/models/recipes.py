@@ -18,8 +18,8 @@ class Recipe:
     """Everything that determines a source model. It is stored with the weights and in each record.
 
     LayerNorm means a ViT, trained by AdamW; the other norms a ResNet, trained by SGD with momentum
-    0.9. The weights kept are those after the last step. A new field defaults to None, which keeps
-    the names of old records.
+    0.9. `muon` replaces either. The weights kept are those after the last step. A new field
+    defaults to None, which keeps the names of old records.
     """
 
     dataset: str
@@ -47,7 +47,7 @@ class Recipe:
     images_per_epoch: int | None = None  # a random part, so that a long training saves often
     label_smoothing: float | None = None
     jitter: bool | None = None  # random resized crops, flips, colour jitter and greyscale
-    muon: bool | None = None  # in place of SGD or AdamW
+    muon: bool | None = None
 
     @property
     def fine_tuned(self) -> bool:
@@ -173,7 +173,7 @@ _STYLES = DATASETS["pacs"].domains
 MODELS: dict[str, Source] = {
     "resnet8_digits": replace(_SHORT, **_DIGITS, lr=0.1),
     "resnet8_gn_digits": replace(_GROUP_NORM, **_DIGITS),
-    "vit_digits": replace(_VIT, **_DIGITS, width=32, lr=0.01),
+    "vit_digits": replace(_VIT, **_DIGITS, width=32, lr=0.03),
     "segmenter_digits": replace(
         _SEGMENTER,
         dataset="digit_scenes",

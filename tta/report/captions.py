@@ -192,6 +192,7 @@ def _model(record: Record) -> str:
     on = f" on {source.domain}".replace("_", " ") * bool(source.domain)
     each = f" of {source.images_per_epoch:,} images" if source.images_per_epoch else ""
     each += f", in {source.shards} BatchNorm groups" * bool(source.backbone and source.shards > 1)
+    each += " by Muon" * bool(source.muon)
     error = "clean pixel error" if source.output_stride else "clean error"
     return (
         f"{source.architecture}{head}{size}, {how}{on} for {source.epochs} epochs{each} "
