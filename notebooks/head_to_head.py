@@ -52,8 +52,8 @@ lab = Lab.of("head_to_head", globals())
 #
 # All contenders get the same model, images, order and optimiser, and differ in nothing but the
 # method and its rate. Beside the two papers' methods are their baselines, and two later ones, ROID
-# {cite}`marsden2024roid` and CMF {cite}`lee2024cmf`. The last three take ReTTA apart, and lend DeYO
-# AEA's energy term.
+# {cite}`marsden2024roid` and CMF {cite}`lee2024cmf`. "DeYO + TCC" is ReTTA without its score
+# matching, and "DeYO + SFEA" lends DeYO AEA's energy term.
 #
 # The mild stream uses the BatchNorm network. Label shift defeats batch statistics whatever the
 # loss, so it uses the GroupNorm one.
@@ -65,7 +65,6 @@ streams = {
 }
 methods = ["tent", "eata", "sar", "deyo", "roid", "cmf", "aea", "retta"]
 contenders = {report.title(name): (name, {}) for name in methods} | {
-    "DeYO + SSM": ("retta", {"tcc_weight": 0}),
     "DeYO + TCC": ("retta", {"ssm_weight": 0}),
     "DeYO + SFEA": ("deyo", {"sfea_weight": 1.0}),
 }
@@ -188,7 +187,7 @@ report.accuracy_table(rows["Label shift"], benchmark="label_shift_gn")
 
 # %% tags=["hide-input"]
 pairs = [("AEA, untuned", "TENT, untuned"), ("AEA", "TENT"), ("ReTTA", "AEA"), ("ReTTA", "DeYO")]
-pairs += [(f"DeYO + {term}", "DeYO") for term in ("SSM", "TCC", "SFEA")]
+pairs += [("DeYO + TCC", "DeYO"), ("ReTTA", "DeYO + TCC"), ("DeYO + SFEA", "DeYO")]
 pairs += [(label, "TENT") for label in ("EATA", "SAR", "DeYO", "ROID", "CMF", "ReTTA")]
 lead = {s: {pair: report.margin(rows[s], *pair) for pair in pairs} for s in streams}
 cells = pd.DataFrame({s: {f"{a} − {b}": str(m) for (a, b), m in lead[s].items()} for s in streams})
@@ -208,7 +207,7 @@ scores = {s: report.mean_errors(rows[s]).loc[list(contenders)] for s in streams}
 axes = report.panels(2, height=3.4)
 for panel, stream in zip(axes, streams, strict=True):
     for marker, (label, (error, deviation, _)) in zip(
-        "osD^v<>P*Xh", scores[stream].iterrows(), strict=True
+        "osD^v<>P*X", scores[stream].iterrows(), strict=True
     ):
         look = {"marker": marker, "linestyle": "", "color": report.colour(label.split(" + ")[0])}
         panel.errorbar(cost[stream][label], 100 - error, deviation, label=label, **look)
@@ -248,8 +247,8 @@ answers = [
     answer("Does AEA beat TENT at the one rate that both are given?", *pairs[0]),
     answer("Does it still, once both rates are tuned?", "AEA", "TENT"),
     answer("Does ReTTA beat DeYO by more than the spread?", "ReTTA", "DeYO"),
-    answer("Does SSM alone improve DeYO?", "DeYO + SSM", "DeYO"),
-    answer("Does TCC alone?", "DeYO + TCC", "DeYO"),
+    answer("Does TCC alone improve DeYO?", "DeYO + TCC", "DeYO"),
+    answer("Does SSM add to that?", "ReTTA", "DeYO + TCC"),
     answer("Does SFEA help on top of DeYO?", "DeYO + SFEA", "DeYO"),
     f"- **Which should a person use?** On a mild stream, {advice('Mild')}. "
     f"Under label shift, {advice('Label shift')}.",

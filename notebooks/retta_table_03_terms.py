@@ -92,7 +92,7 @@ report.verdicts(lab.scale, *claims)
 
 # %% [markdown]
 # TCC pulls the way that entropy does, so at one learning rate it is partly a longer step. [Head to
-# head](head_to_head) repeats this test with each row's rate tuned.
+# head](head_to_head) adds the terms in turn, with each row's rate tuned.
 
 # %% tags=["remove-input"]
 report.remake(lab)
