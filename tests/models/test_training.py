@@ -80,7 +80,15 @@ def test_a_model_without_batch_norm_learns_and_reopens(tmp_path, name):
     assert source.clean_error < 50  # chance is 90
 
 
-@pytest.mark.parametrize(("name", "limit"), [("resnet26_cifar10", 10), ("resnet26_cifar100", 36)])
+@pytest.mark.parametrize(
+    ("name", "limit"),
+    [
+        ("resnet26_cifar10", 10),
+        ("resnet26_cifar100", 36),
+        ("resnet26_gn_cifar100", 45),
+        ("vit_cifar100", 55),
+    ],
+)
 def test_the_committed_checkpoints_open(name, limit):
     source = load_checkpoint(RESULTS / "checkpoints" / f"{name}.safetensors", MODELS[name])
     assert source.clean_error <= limit
