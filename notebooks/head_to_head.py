@@ -107,8 +107,9 @@ def tuning(stream: str, find: Callable[[dict], dict | None]) -> dict:
 
 
 # %% [markdown]
-# Then comes the test. It adds Source, and TENT and AEA at the protocol's own rate. A few batches
-# are also run for the clock alone.
+# Then comes the test. It adds Source, and TENT and AEA at the rate of ReTTA's [Table
+# 1](retta_table_01_mild) or [2](retta_table_02_label_shift) here. A few batches are
+# also run for the clock alone.
 
 
 # %% tags=["runs"]

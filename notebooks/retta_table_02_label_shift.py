@@ -50,6 +50,9 @@ lab = Lab.of("retta_table_02", globals())
 # At `reduced` scale, a GroupNorm ResNet-26 and a small ViT stand in, on CIFAR-100-C with each
 # class's hundred images in turn. The `paper` scale draws a hundred images for each class with
 # replacement, as published. We add AEA, which the paper's table omits.
+#
+# The learning rates are the paper's: 0.00025 with GroupNorm and 0.001 on the transformer. One more
+# block gives the GroupNorm network 0.001 too, which is our `standard` protocol's rate.
 
 # %% tags=["runs"]
 networks = {"GroupNorm": "label_shift_gn", "ViT": "label_shift_vit"}
@@ -64,6 +67,9 @@ runs = {
     for budget in methods
     for method in methods[budget]
 }
+faster = lab.benchmark("label_shift_gn", "costly")
+runs["faster", "Source"] = faster.runs("source")
+runs |= {("faster", report.title(m)): faster.runs(m, lr=1e-3) for m in methods["short"][1:]}
 
 # %% tags=["hide-cell"]
 rows = report.blocks(lab.records(runs))
@@ -84,6 +90,12 @@ report.accuracy_table(rows["GroupNorm", "sweep"], benchmark=networks["GroupNorm"
 
 # %% tags=["hide-input"]
 report.accuracy_table(part["GroupNorm"], benchmark=networks["GroupNorm"])
+
+# %% [markdown]
+# And at four times the paper's rate:
+
+# %% tags=["hide-input"]
+report.accuracy_table(rows["faster"], benchmark=networks["GroupNorm"])
 
 # %% [markdown]
 # ## On the transformer

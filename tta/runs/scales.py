@@ -49,10 +49,13 @@ _MILD = {
 }
 
 
-def _label_shift(smoke: str, reduced: str, paper: str) -> dict[str, Benchmark]:
+def _label_shift(smoke: str, reduced: str, paper: str, lr: float) -> dict[str, Benchmark]:
+    """The stand-in learns at the published rate `lr`, on which a collapse depends."""
+    learners = ("tent", "eata", "sar", "deyo", "aea", "retta", "memo", "tea")
+    rates = {name: {"lr": lr} for name in learners}
     return {
         "smoke": _MILD["smoke"].replace(model=smoke, order="by_class"),
-        "reduced": _MILD["reduced"].replace(model=reduced, order="by_class"),
+        "reduced": _MILD["reduced"].replace(model=reduced, order="by_class", options=rates),
         "paper": _IMAGENET_C.replace(model=paper, order="sampled_by_class", images=100_000),
     }
 
@@ -147,9 +150,11 @@ BENCHMARKS = {
     },
     "mild": _MILD,
     "label_shift_gn": _label_shift(
-        "resnet8_gn_digits", "resnet26_gn_cifar100", "resnet50_gn_imagenet"
+        "resnet8_gn_digits", "resnet26_gn_cifar100", "resnet50_gn_imagenet", lr=2.5e-4
     ),
-    "label_shift_vit": _label_shift("vit_digits", "vit_cifar100", "vit_base_imagenet_as_sar"),
+    "label_shift_vit": _label_shift(
+        "vit_digits", "vit_cifar100", "vit_base_imagenet_as_sar", lr=1e-3
+    ),
 }
 
 _GAUSSIAN = {"corruptions": ("gaussian_noise",)}
