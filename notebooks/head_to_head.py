@@ -76,24 +76,28 @@ def runs_of(benchmark: Benchmark, label: str, **rate: float) -> list[Run]:
 
 
 # %% [markdown]
-# Rates are chosen on a corruption that no table tests, with one seed and a stream of the test's
+# Rates are chosen on corruptions that no table tests, with one seed and streams of the test's
 # length. Everyone gets the same grid. It starts with five rates, and grows at either end for as
 # long as someone's best lies there.
+#
+# The mild stream is tuned on speckle noise. Under label shift that corruption alone would tell most
+# methods not to learn at all, so there we use all three that are held out.
 
 # %%
 RATES = [1e-6, 3e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0]
-FIRST_GRID = {"Mild": (5, 10), "Label shift": (3, 8)}
+FIRST_GRID = {"Mild": (5, 10), "Label shift": (2, 7)}
+TUNED_ON = {"Mild": HELD_OUT[:1], "Label shift": HELD_OUT}
 
 
 def best_rates(tried: dict) -> dict[str, float]:
-    accuracy = pd.Series({key: record.accuracy for key, (record,) in tried.items()})
+    accuracy = pd.Series({key: report.amount(records).mean for key, records in tried.items()})
     return accuracy.fillna(0).unstack(sort=False).idxmax(axis=1).to_dict()  # NaN: diverged
 
 
 def tuning(stream: str, find: Callable[[dict], dict | None]) -> dict:
     """The grid's runs, as far as the records that `find` has can tell."""
     test, (low, high) = streams[stream], FIRST_GRID[stream]
-    held_out = test.replace(corruptions=HELD_OUT[:1], seeds=test.seeds[:1])
+    held_out = test.replace(corruptions=TUNED_ON[stream], seeds=test.seeds[:1])
     while True:
         grid = {(c, lr): runs_of(held_out, c, lr=lr) for c in contenders for lr in RATES[low:high]}
         best = best_rates(tried).values() if (tried := find(grid)) else []
@@ -148,20 +152,24 @@ for stream in streams:
 # %% tags=["hide-input"]
 tried = {stream: lab.records(tuning(stream, lab.records)) for stream in streams}
 best = {stream: best_rates(tried[stream]) for stream in streams}
-axes, x = report.panels(2, height=3.4), "Learning rate"
-for panel, stream in zip(axes, streams, strict=True):
-    frame = pd.DataFrame(
-        {"row": label, x: lr, "seed": record.run.seed, "accuracy": record.accuracy}
-        for (label, lr), (record,) in tried[stream].items()
-        if " + " not in label
-    )
-    report.lines(panel, frame, x, "accuracy", marker="o")
-    panel.set(xscale="log", title=stream)
+x = "Learning rate"
+frame = pd.DataFrame(
+    {"row": label, x: lr, "seed": r.run.seed, "accuracy": r.accuracy}
+    | {"title": f"{stream}: {r.run.shift.corruption}".replace("_", " ")}
+    for stream in streams
+    for (label, lr), records in tried[stream].items()
+    for r in records
+    if " + " not in label
+)
+axes = report.panels(2, rows=2, height=2.7)
+for panel, (title, part) in zip(axes.flat, frame.groupby("title", sort=False), strict=True):
+    report.lines(panel, part, x, "accuracy", marker="o")
+    panel.set(xscale="log", title=title)
 settings = " ".join(
     report.caption({f"{label} {lr}": row for (label, lr), row in tried[stream].items()})
     for stream in streams
 )
-report.figure(axes, "Online accuracy on the held-out corruption, by learning rate.", settings)
+report.figure(axes, "Online accuracy on the held-out corruptions, by learning rate.", settings)
 
 
 # %% tags=["hide-input"]
@@ -171,7 +179,7 @@ def chosen(stream: str, label: str) -> str:
 
 
 cells = pd.DataFrame({s: {label: chosen(s, label) for label in contenders} for s in streams})
-report.Table(cells, "The rate with the best accuracy on the held-out corruption.")
+report.Table(cells, "The rate with the best mean accuracy on the held-out corruptions.")
 
 # %% [markdown]
 # ## The match
@@ -262,7 +270,7 @@ report.Prose("\n".join(answers))
 # wrong rate.
 #
 # The intervals cover the order of the images. They do not cover another checkpoint, or another
-# choice of the held-out corruption.
+# choice of the held-out corruptions.
 
 # %% tags=["remove-input"]
 report.remake(lab)
