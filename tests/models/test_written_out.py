@@ -65,3 +65,40 @@ def test_a_frozen_convolution_stores_no_activations():
     with torch.autograd.graph.saved_tensors_hooks(stored.append, id), substituting(WRITTEN_OUT):
         layer(x)
     assert not stored
+
+
+def norm_layer(layer):
+    for parameter in layer.parameters():
+        nn.init.uniform_(parameter, 0.5, 1.5)
+    return layer
+
+
+@pytest.mark.parametrize("shape", [(3, 16, 5, 7), (1, 16, 4, 4), (3, 16, 9), (3, 16)])
+@pytest.mark.parametrize(("groups", "affine"), [(1, True), (2, True), (4, False)])
+def test_group_norm_has_pytorchs_first_three_derivatives(groups, affine, shape):
+    layer = norm_layer(nn.GroupNorm(groups, 16, affine=affine)).double()
+    x = torch.randn(shape, dtype=float) + 3
+
+    def by_the_formula(x):
+        grouped = x.view(len(x), groups, -1)
+        variance, mean = torch.var_mean(grouped, 2, correction=0, keepdim=True)
+        y = ((grouped - mean) / (variance + layer.eps).sqrt()).view(x.shape).movedim(1, -1)
+        return (y * layer.weight + layer.bias if affine else y).movedim(-1, 1)
+
+    ours = derivatives(layer, x, substituting(WRITTEN_OUT))
+    torch.testing.assert_close(ours, derivatives(by_the_formula, x, nullcontext()))
+    torch.testing.assert_close(ours[0], layer(x))
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize("norm", [lambda: nn.GroupNorm(4, 32), lambda: nn.BatchNorm2d(32)])
+def test_the_float32_kernel_agrees_with_pytorchs_in_float64(norm, layout):
+    layer = norm_layer(norm())
+    x = (torch.randn(3, 32, 7, 11) + 3).contiguous(memory_format=layout)
+
+    def all_of_them(dtype):
+        found = derivatives(layer.to(dtype), x.to(dtype), substituting(WRITTEN_OUT))
+        return [*found, *torch.autograd.grad(found[2].square().sum(), list(layer.parameters()))]
+
+    for ours, exact in zip(all_of_them(torch.float32), all_of_them(torch.float64), strict=True):
+        assert (ours - exact).norm() < 1e-4 * exact.norm()

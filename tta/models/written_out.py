@@ -1,7 +1,7 @@
 """Layers written out in simpler operations, for ReTTA's third derivatives.
 
 PyTorch's `batch_norm` and `instance_norm` refuse those, and `layer_norm` gets them silently wrong.
-Its `conv2d` and `relu` are right, but compute derivatives that nobody needs.
+Its `group_norm` is right but slow, and `conv2d` and `relu` compute derivatives that nobody needs.
 """
 
 from collections.abc import Callable, Sequence
@@ -36,6 +36,17 @@ def _batch_norm(x: Tensor, stored_mean: Tensor, stored_var: Tensor, **layer: Any
     x = x - (sums(x.detach(), x.detach())[1] / count).view(-1, *[1] * (x.ndim - 2))
     squares, total = sums(x, x)
     return _normalised(x, total / count, squares / count - (total / count) ** 2, layer)
+
+
+def _group_norm(x: Tensor, num_groups: int, **layer: Any) -> Tensor:
+    def group_mean(total: Tensor) -> Tensor:
+        groups = total.view(len(x), num_groups, -1)
+        return (groups.mean(2, keepdim=True) / x.shape[2:].numel()).expand_as(groups).flatten(1)
+
+    centre = group_mean(sums(x.detach(), x.detach(), per_image=True)[1])  # as in `_batch_norm`
+    x = x - centre.view(*centre.shape, *[1] * (x.ndim - 2))
+    square, mean = map(group_mean, sums(x, x, per_image=True))
+    return _normalised(x, mean, square - mean**2, layer)
 
 
 def _instance_norm(x: Tensor, **layer: Any) -> Tensor:
@@ -120,6 +131,7 @@ WRITTEN_OUT: Substitutes = {
     Tensor.relu_: lambda x: _Relu.apply(x, True),
     torch.conv2d: _conv2d,
     F.batch_norm: _batch_norm,
+    F.group_norm: _group_norm,
     F.instance_norm: _instance_norm,
     F.layer_norm: _layer_norm,
     torch.layer_norm: _layer_norm,
