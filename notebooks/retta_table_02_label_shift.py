@@ -70,6 +70,8 @@ runs = {
 faster = lab.benchmark("label_shift_gn", "costly")
 runs["faster", "Source"] = faster.runs("source")
 runs |= {("faster", report.title(m)): faster.runs(m, lr=1e-3) for m in methods["short"][1:]}
+again = lab.benchmark("label_shift_gn", "short").with_another_seed()
+runs |= {("again", report.title(m)): again.runs(m) for m in ("deyo", "retta")}
 
 # %% tags=["hide-cell"]
 rows = report.blocks(lab.records(runs))
@@ -136,6 +138,23 @@ for network in networks:
     ours, text = report.margin(part[network], "Source", "TEA"), f"{network}: TEA falls below Source"
     claims.append(report.Claim(23, text, ours, mean["Source"] - mean["TEA"]))
 report.verdicts(lab.scale, *claims)
+
+# %% [markdown]
+# At the `reduced` scale ReTTA falls behind DeYO with GroupNorm, against the paper. Here are the two
+# again with another seed, which brings other classes:
+
+# %% tags=["hide-input"]
+report.accuracy_table(rows["again"], benchmark=networks["GroupNorm"])
+
+# %% tags=["remove-input"]
+lead = report.margin(rows["GroupNorm", "short"], "DeYO", "Source")
+report.Prose(f"""
+ReTTA's lead is then {report.margin(rows["again"], "ReTTA", "DeYO")}. Read it beside DeYO's own lead
+over Source: {lead} in the first table, where the quoted rows give
+{report.signed(paper["GroupNorm"]["mean"]["DeYO"] - paper["GroupNorm"]["mean"]["Source"])}. TCC pushes
+the way that entropy does, so a verdict on a network where DeYO loses says little of one where it
+gains.
+""")
 
 # %% tags=["remove-input"]
 report.remake(lab)
