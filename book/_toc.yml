@@ -11,6 +11,7 @@ parts:
   - caption: What held
     chapters:
       - file: generated/claims
+      - file: generated/head_to_head
       - file: generated/chapter_notes
   - caption: "AEA: does it work?"
     chapters:
@@ -42,6 +43,8 @@ parts:
   - caption: ReTTA
     chapters:
       - file: generated/retta_table_01_mild
+      - file: generated/retta_table_02_label_shift
+      - file: generated/retta_table_03_terms
       - file: generated/retta_table_04_bases
       - file: generated/retta_figure_lambda1
       - file: generated/retta_figure_ssm_variants

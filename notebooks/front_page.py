@@ -115,7 +115,13 @@ findings("ReTTA", blocks["retta"], report.published("retta", 1)["mean"].rename(r
 # off](retta_figure_lambda1), so that gain belongs to its other term. With the sign that the slides
 # print, the term stays on and [gains nothing that we can measure](retta_figure_ssm_variants). On
 # the paper's network it is often on, but [our streams there](retta_table_01_mild) are too short to
-# show its worth.
+# show its worth. [Under label shift](retta_table_02_label_shift), neither DeYO nor ReTTA improves
+# our small networks on average.
+#
+# One learning rate for all is not neutral, because an added term also lengthens the step. [Head to
+# head](head_to_head) tunes each method's rate on held-out corruptions. On our CIFAR-100 network
+# TENT then draws level with AEA, ReTTA is level with DeYO, and two methods that neither paper
+# proposes, ROID and CMF, come first.
 #
 # The `reduced` scale is what two CPU cores can afford: real test images, corruptions that we
 # regenerate, and a network trained for fewer epochs than the papers'. Each caption lists its
@@ -130,6 +136,7 @@ findings("ReTTA", blocks["retta"], report.published("retta", 1)["mean"].rename(r
 # | learn the field | [The problem](chapter_problem), then [Entropy and energy](chapter_energy) |
 # | understand the papers | [AEA](chapter_aea), [ReTTA](chapter_retta) |
 # | see what held | [The claims](claims), and [AEA's Table 1](aea_table_01_cifar10) |
+# | choose a method | [Head to head](head_to_head) |
 # | reimplement a method | [Notes on the papers](chapter_notes), [Twenty methods](chapter_methods) |
 # | rerun a figure | [Running](../guide/running) |
 # | try a new loss | [Try a new loss](guide_new_loss) |

@@ -80,8 +80,8 @@ def runs_of(benchmark: Benchmark, label: str, **rate: float) -> list[Run]:
 # length. Everyone gets the same grid. It starts with five rates, and grows at either end for as
 # long as someone's best lies there.
 #
-# The mild stream is tuned on speckle noise. Under label shift that corruption alone would tell most
-# methods not to learn at all, so there we use all three that are held out.
+# The mild stream is tuned on speckle noise. Under label shift the best rate depends far more on the
+# corruption, so there we use all three that are held out.
 
 # %%
 RATES = [1e-6, 3e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0]
@@ -169,7 +169,12 @@ settings = " ".join(
     report.caption({f"{label} {lr}": row for (label, lr), row in tried[stream].items()})
     for stream in streams
 )
-report.figure(axes, "Online accuracy on the held-out corruptions, by learning rate.", settings)
+report.figure(
+    axes,
+    "Online accuracy on the held-out corruptions, by learning rate. CMF builds on ROID and ReTTA "
+    "on DeYO, and their curves may hide those.",
+    settings,
+)
 
 
 # %% tags=["hide-input"]
@@ -179,7 +184,11 @@ def chosen(stream: str, label: str) -> str:
 
 
 cells = pd.DataFrame({s: {label: chosen(s, label) for label in contenders} for s in streams})
-report.Table(cells, "The rate with the best mean accuracy on the held-out corruptions.")
+notes = (
+    "The rate with the best mean accuracy on the held-out corruptions. The grid ends at "
+    f"{RATES[0]:g}, where a method all but stops learning: one that is best there is switched off."
+)
+report.Table(cells, notes)
 
 # %% [markdown]
 # ## The match
@@ -224,7 +233,8 @@ for panel, stream in zip(axes, streams, strict=True):
 report.figure(
     axes,
     "Mean accuracy at the tuned rate, ± 1 deviation over seeds, against the median time of a step.",
-    "Times: " + " ".join(report.caption(clocks[stream]) for stream in streams),
+    "Each time is from ten steps, so small differences are noise. Times: "
+    + " ".join(report.caption(clocks[stream]) for stream in streams),
 )
 
 # %% [markdown]
@@ -234,22 +244,23 @@ report.figure(
 
 
 # %% tags=["hide-input"]
-def answer(question: str, higher: str, lower: str) -> str:
-    words = {1: "yes", 0: "not resolved", -1: "no"}
-    margins = {stream.lower(): lead[stream][higher, lower] for stream in streams}
-    found = "; ".join(f"{s}, {words[margin.sign]}: {margin}" for s, margin in margins.items())
-    return f"- **{question}** {found.capitalize()}."
+def outcome(stream: str, *pair: str) -> str:
+    if all(best[stream].get(label) == RATES[0] for label in pair):
+        return "moot, since tuning switches both off"
+    margin = lead[stream][pair]
+    return {1: "yes", 0: "not resolved", -1: "no"}[margin.sign] + f", {margin}"
+
+
+def answer(question: str, *pair: str) -> str:
+    return f"- **{question}** " + " ".join(f"{s}: {outcome(s, *pair)}." for s in streams)
 
 
 def advice(stream: str) -> str:
-    labels = [report.title(name) for name in methods]
-    top = scores[stream].loc[labels, "mean"].fillna(100).idxmin()
-    behind = {label: report.margin(rows[stream], top, label) for label in labels}
-    level = [label for label, margin in behind.items() if margin.sign == 0 and margin.mean >= 0]
-    cheapest = cost[stream][level or [top]].idxmin()
-    if cheapest == top:
-        return f"{top}, the most accurate"
-    return f"{cheapest}, the cheapest that these runs cannot tell from the most accurate, {top}"
+    errors = scores[stream].loc[[report.title(name) for name in methods], "mean"]
+    top, *others = errors.dropna().sort_values().index
+    level = [label for label in others if report.margin(rows[stream], top, label).sign == 0]
+    found = f"{top} is the most accurate, at {cost[stream][top]:.1f} times TENT's time"
+    return found + f"; these runs cannot tell it from {', '.join(level)}" * bool(level)
 
 
 answers = [
@@ -268,6 +279,9 @@ report.Prose("\n".join(answers))
 # If AEA wins untuned and not tuned, its gain here is a longer step. That is still worth having
 # where there is nothing to tune on, and the first figure shows how much each method loses at a
 # wrong rate.
+#
+# ROID and CMF also weigh each prediction by its batch's mean prediction. When a batch holds one
+# class, that helps without any learning: their curves start above the others', at the lowest rate.
 #
 # The intervals cover the order of the images. They do not cover another checkpoint, or another
 # choice of the held-out corruptions.

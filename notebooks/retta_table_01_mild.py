@@ -146,7 +146,7 @@ TENT by {report.margin(rows["short"], "AEA", "TENT")}, where the quoted rows giv
 """)
 
 # %% [markdown]
-# All rows share one learning rate, and the losses differ in scale. The notebook `head_to_head`
+# All rows share one learning rate, and the losses differ in scale. [Head to head](head_to_head)
 # gives each its own.
 
 # %% tags=["remove-input"]

@@ -147,13 +147,12 @@ report.verdicts(lab.scale, *claims)
 report.accuracy_table(rows["again"], benchmark=networks["GroupNorm"])
 
 # %% tags=["remove-input"]
-lead = report.margin(rows["GroupNorm", "short"], "DeYO", "Source")
+lead, mean = report.margin(rows["GroupNorm", "short"], "DeYO", "Source"), paper["GroupNorm"]["mean"]
 report.Prose(f"""
 ReTTA's lead is then {report.margin(rows["again"], "ReTTA", "DeYO")}. Read it beside DeYO's own lead
 over Source: {lead} in the first table, where the quoted rows give
-{report.signed(paper["GroupNorm"]["mean"]["DeYO"] - paper["GroupNorm"]["mean"]["Source"])}. TCC pushes
-the way that entropy does, so a verdict on a network where DeYO loses says little of one where it
-gains.
+{report.signed(mean["DeYO"] - mean["Source"])}. TCC pushes the way that entropy does, so a verdict
+on a network where DeYO gains nothing says little of one where it gains much.
 """)
 
 # %% tags=["remove-input"]
