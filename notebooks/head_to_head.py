@@ -192,6 +192,8 @@ report.Table(cells, notes)
 
 # %% [markdown]
 # ## The match
+#
+# First the mild stream, then label shift.
 
 # %% tags=["hide-input"]
 rows = {stream: lab.records(test(stream, best[stream])) for stream in streams}
@@ -208,7 +210,7 @@ pairs = [("AEA, untuned", "TENT, untuned"), ("AEA", "TENT"), ("ReTTA", "AEA"), (
 pairs += [("DeYO + TCC", "DeYO"), ("ReTTA", "DeYO + TCC"), ("DeYO + SFEA", "DeYO")]
 pairs += [(label, "TENT") for label in ("EATA", "SAR", "DeYO", "ROID", "CMF", "ReTTA")]
 lead = {s: {pair: report.margin(rows[s], *pair) for pair in pairs} for s in streams}
-cells = pd.DataFrame({s: {f"{a} − {b}": str(m) for (a, b), m in lead[s].items()} for s in streams})
+cells = pd.DataFrame({s: {" over ".join(p): str(m) for p, m in lead[s].items()} for s in streams})
 notes = (
     "Points of accuracy, ± the 95 % t interval. None is corrected for the number of comparisons."
 )
