@@ -34,7 +34,7 @@ def test_weights_that_cannot_be_had_are_named(monkeypatch):
         raise ConnectionError("no route")
 
     monkeypatch.setattr(timm, "create_model", offline)
-    with pytest.raises(ValueError, match=r"Cannot get 'resnet18\.a1_in1k'.*no route"):
+    with pytest.raises(ValueError, match=r"Cannot get 'resnet18\.tv_in1k'.*no route"):
         training.untrained_model(MODELS["tuned_resnet18_photo"], pretrained=True)
 
 

@@ -138,14 +138,12 @@ _PACS_FULL = replace(
 # The rest of the fine-tuning is our own choice: AEA gives no recipe.
 _TUNE: dict[str, Any] = {"blocks": 0, "schedule": "one_cycle", "rotations": 0, "batch_size": 64}
 _PACS = replace(
-    _PACS_FULL, **_TUNE, epochs=6, lr=0.03, shards=1, backbone="resnet18.a1_in1k", side=96
+    _PACS_FULL, **_TUNE, epochs=4, lr=0.03, shards=1, backbone="resnet18.tv_in1k", side=96
 )
 _TINY_FULL = Recipe(
     "tinyimagenet", **_TUNE, epochs=10, lr=0.01, backbone="resnet50.tv_in1k", side=224
 )
-_TINY = replace(
-    _TINY_FULL, lr=0.03, backbone="resnet50.a1_in1k", side=None, images_per_epoch=10_000
-)
+_TINY = replace(_TINY_FULL, side=None, images_per_epoch=10_000)
 _VIT_SMALL_FULL = Recipe(
     "cifar10",
     **_TUNE,
@@ -161,8 +159,8 @@ _SEGMENTER = replace(
     dataset="camvid",
     batch_size=8,
     epochs=8,
-    lr=0.05,
-    backbone="resnet18.a1_in1k",
+    lr=0.02,
+    backbone="resnet18.tv_in1k",
     side=180,
     output_stride=8,
 )
@@ -178,6 +176,7 @@ MODELS: dict[str, Source] = {
         _SEGMENTER,
         dataset="digit_scenes",
         epochs=4,
+        lr=0.05,
         backbone="test_resnet",
         side=64,
         crop_and_flip=False,
