@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tta.models.kernels import channels_last, compiled, pointers, suits
+from tta.models.kernels import channels_last, compiled, pointers, shape, suits
 
 
 def affine(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
@@ -91,9 +91,5 @@ def _kernel(x: Tensor, *others: Tensor) -> ctypes.CDLL | None:
     return compiled("channelwise", CHANNELS=x.shape[1]) if applies else None
 
 
-class _Shape(ctypes.Structure):
-    _fields_ = tuple((name, ctypes.c_ssize_t) for name in ("images", "pixels", "threads"))
-
-
-def _shape(x: Tensor) -> _Shape:
-    return _Shape(len(x), x.shape[2] * x.shape[3], torch.get_num_threads())
+def _shape(x: Tensor) -> ctypes.Structure:
+    return shape(len(x), x.shape[2] * x.shape[3])

@@ -37,6 +37,17 @@ def compiled(name: str, **sizes: int) -> ctypes.CDLL | None:
         return None
 
 
+def shape(*sizes: int) -> ctypes.Structure:
+    """A kernel's `Shape`: these sizes, then the number of threads."""
+    return _structure(len(sizes) + 1)(*sizes, torch.get_num_threads())
+
+
+@functools.cache
+def _structure(sizes: int) -> type[ctypes.Structure]:
+    fields = [(f"size_{k}", ctypes.c_ssize_t) for k in range(sizes)]
+    return type("Shape", (ctypes.Structure,), {"_fields_": fields})
+
+
 def pointers(*tensors: Tensor | None) -> list[ctypes.c_void_p]:
     return [ctypes.c_void_p(None if t is None else t.data_ptr()) for t in tensors]
 

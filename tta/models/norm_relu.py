@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from tta.models.kernels import channels_last, compiled, pointers, suits
+from tta.models.kernels import channels_last, compiled, pointers, shape, suits
 from tta.models.substitution import Substitutes, substitute_for
 
 
@@ -92,11 +92,7 @@ class _NormRelu(torch.autograd.Function):
         return dx, d_shortcut, d_weight.sum(0), d_bias.sum(0), None
 
 
-class _Shape(ctypes.Structure):
-    _fields_ = tuple((name, ctypes.c_ssize_t) for name in ("parts", "rows", "threads"))
-
-
 def _call(function: str, norm: Any, x: Tensor, *tensors: Tensor | None) -> None:
     parts = _parts(norm, x)
-    shape = _Shape(parts, x.numel() // x.shape[1] // parts, torch.get_num_threads())
-    getattr(_kernel(norm), function)(shape, ctypes.c_double(norm.eps), *pointers(*tensors))
+    sizes = shape(parts, x.numel() // x.shape[1] // parts)
+    getattr(_kernel(norm), function)(sizes, ctypes.c_double(norm.eps), *pointers(*tensors))

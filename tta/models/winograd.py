@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.grad import conv2d_weight
 
-from tta.models.kernels import channels_last, compiled, pointers, suits
+from tta.models.kernels import channels_last, compiled, pointers, shape, suits
 from tta.models.substitution import Substitutes
 
 _WIDEST = 128  # channels; beyond that, transforming the filters eats the gain
@@ -87,8 +87,8 @@ class _Convolution(torch.autograd.Function):
         ctx.save_for_backward(x if weight.requires_grad else None, weight)
         outputs = len(weight)
         filters = _FILTER_TRANSFORM @ weight.permute(2, 3, 1, 0).reshape(9, -1)
-        shape = (len(x), outputs, *x.shape[2:])
-        y = torch.empty(shape, dtype=x.dtype, device=x.device, memory_format=torch.channels_last)
+        size = (len(x), outputs, *x.shape[2:])
+        y = torch.empty(size, dtype=x.dtype, device=x.device, memory_format=torch.channels_last)
         _call("convolve", x, outputs, filters, y)
         return y
 
@@ -110,15 +110,10 @@ def _weight_gradient(x: Tensor, weight: Tensor, dy: Tensor) -> Tensor:
     return gradient.view(3, 3, inputs, outputs).permute(3, 2, 0, 1)
 
 
-class _Shape(ctypes.Structure):
-    _fields_ = tuple((name, ctypes.c_ssize_t) for name in ("images", "height", "width", "threads"))
-
-
 def _call(function: str, x: Tensor, outputs: int, operand: Tensor, result: Tensor) -> None:
     images, inputs, height, width = x.shape
-    threads = torch.get_num_threads()
-    scratch = x.new_empty(threads * _BLOCK * (36 * (inputs + outputs) + 16))
+    scratch = x.new_empty(torch.get_num_threads() * _BLOCK * (36 * (inputs + outputs) + 16))
     x = channels_last(x)
     getattr(_kernel(inputs, outputs), function)(
-        _Shape(images, height, width, threads), *pointers(x, operand, result, scratch)
+        shape(images, height, width), *pointers(x, operand, result, scratch)
     )

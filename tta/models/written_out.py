@@ -16,12 +16,6 @@ from tta.models.channelwise import affine, sums
 from tta.models.substitution import Substitutes
 
 
-def _standardised(x: Tensor, first_axis: int, eps: float) -> Tensor:
-    axes = tuple(range(first_axis, x.ndim))
-    centred = x - x.mean(axes, keepdim=True)
-    return centred * ((centred * centred).mean(axes, keepdim=True) + eps).rsqrt()
-
-
 def _normalised(x: Tensor, mean: Tensor, var: Tensor, layer: dict[str, Any]) -> Tensor:
     scale = (var + layer["eps"]).rsqrt()
     scale = scale if layer["weight"] is None else scale * layer["weight"]
@@ -52,9 +46,7 @@ def _group_norm(x: Tensor, num_groups: int, **layer: Any) -> Tensor:
 def _instance_norm(x: Tensor, **layer: Any) -> Tensor:
     if not layer["use_input_stats"]:
         return _normalised(x, layer["running_mean"], layer["running_var"], layer)
-    zeros = x.new_zeros(x.shape[1])
-    y = _standardised(x, 2, layer["eps"])
-    return _normalised(y, zeros, torch.ones_like(zeros), layer | {"eps": 0})
+    return _group_norm(x, x.shape[1], **layer)
 
 
 def _layer_norm(
@@ -65,7 +57,9 @@ def _layer_norm(
     eps: float = 1e-5,
     cudnn_enable: bool = True,
 ) -> Tensor:
-    y = _standardised(x, x.ndim - len(normalized_shape), eps)
+    axes = tuple(range(-len(normalized_shape), 0))
+    centred = x - x.mean(axes, keepdim=True)
+    y = centred * ((centred * centred).mean(axes, keepdim=True) + eps).rsqrt()
     y = y if weight is None else y * weight
     return y if bias is None else y + bias
 
