@@ -44,6 +44,7 @@ parts:
     chapters:
       - file: generated/retta_table_01_mild
       - file: generated/retta_table_02_label_shift
+      - file: generated/retta_figure_zoom_fog
       - file: generated/retta_table_03_terms
       - file: generated/retta_table_04_bases
       - file: generated/retta_figure_lambda1

@@ -69,6 +69,13 @@ report.figure(
     report.caption(records, "label_shift_gn", "zoom_fog"),
 )
 
+# %% tags=["remove-input"]
+lost = [f"{label} {sum(run.collapsed for run in row)}" for label, row in records.items()]
+report.Prose(f"""
+Of each method's {len(records["Source"])} runs, so many end collapsed onto one class:
+{", ".join(lost)}. ReTTA's published lead would need it to survive where DeYO does not.
+""")
+
 # %% [markdown]
 # ## The claims
 #
