@@ -38,8 +38,9 @@ tables["steps"]
 #   builds it on first use, for x86 CPUs with AVX2 or AVX-512. Elsewhere PyTorch's own runs.
 # - **bfloat16**, where the hardware has instructions for it.
 #
-# Our own ResNet also has a C kernel that fuses a norm layer, the shortcut and the ReLU in float32.
-# The tables on this page were measured without it.
+# The tables on this page were measured without two more float32 paths. Our own ResNet has a C
+# kernel that fuses a norm layer, the shortcut and the ReLU. And wherever Winograd's convolution
+# runs, a wide layer whose output has at most 16 pixels is one matrix product.
 #
 # `precision="auto"` takes bfloat16 on such hardware, with one exception: on a CPU without AMX, a
 # network that is mostly narrow 3 × 3 layers stays in float32, which is as fast or faster there.

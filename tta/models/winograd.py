@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.grad import conv2d_weight
 
+from tta.models import small_maps
 from tta.models.kernels import channels_last, compiled, pointers, shape, suits
 from tta.models.substitution import Substitutes
 
@@ -27,8 +28,9 @@ _FILTER_TRANSFORM = torch.kron(_G, _G).float() / 24**2
 def fast_convolutions(
     device: torch.device, precision: str, other_layers: Callable[..., Tensor] = torch.conv2d
 ) -> Substitutes:
-    """The substitute for `torch.conv2d` where this kernel is the faster, else nothing."""
-    return {torch.conv2d: partial(_conv2d, other_layers)} if _available(device, precision) else {}
+    """The substitute for `torch.conv2d` where ours are the faster, else nothing."""
+    ours = partial(_conv2d, partial(small_maps.conv2d, other_layers))
+    return {torch.conv2d: ours} if _available(device, precision) else {}
 
 
 def does_most_of(model: nn.Module) -> bool:
