@@ -49,8 +49,10 @@ lab = Lab.of("aea_table_12", globals())
 # %% [markdown]
 # The paper follows Volpi et al. {cite}`volpi2022oasis`, from the game GTA5 to five cities of
 # Cityscapes {cite}`cordts2016cityscapes`. Each frame moves BatchNorm's stored statistics a tenth of
-# the way to its own, the method takes its step, and only then is the frame predicted. The paper
-# gives no learning rate, so TENT and AEA share one, and LCS sums the head's weights over its taps.
+# the way to its own, the method takes its step, and only then is the frame predicted. LCS sums
+# the head's weights over its taps. The paper gives no learning rate, so TENT and AEA share 0.01,
+# the lowest that Volpi et al. sweep. AEA's added terms lengthen its step, so it also runs at a
+# tenth of that: a check that we added after seeing it lose.
 #
 # At `reduced` scale CamVid {cite}`brostow2009camvid` stands in: a model that learned by daylight
 # meets dusk, and corrupted daylight.
@@ -58,6 +60,7 @@ lab = Lab.of("aea_table_12", globals())
 # %% tags=["runs"]
 frames = lab.benchmark("segmentation")
 runs = {report.title(method): frames.runs(method) for method in ["source", "bn", "tent", "aea"]}
+runs["AEA, rate 0.001"] = frames.runs("aea", lr=0.001)
 
 # %% [markdown]
 # ## The result
@@ -103,7 +106,8 @@ for panels, k in zip(axes, streams, strict=True):
         shown[label] = colours[[[255]] if row[k].diverged else row[k].picture("prediction")]
     for panel, (title, image) in zip(panels, shown.items(), strict=True):
         panel.imshow(image, interpolation="nearest")
-        panel.set(xticks=[], yticks=[], frame_on=False, title=title * (k == 0))
+        panel.set(xticks=[], yticks=[], frame_on=False)
+        panel.set_title(title.replace(", ", ",\n") * (k == 0))
     panels[0].set_ylabel(source.run.shift.corruption.replace("_", "\n"))
 report.figure(
     axes, "The last frame of each stream, its labels, and each method's prediction.", setting
@@ -120,6 +124,8 @@ claims = [
     report.Claim(17, f"AEA beats {r}", report.margin(records, "AEA", r, per_frame), lead[r])
     for r in ("TENT", "BN", "Source")
 ]
+gentler = report.margin(records, "AEA, rate 0.001", "BN", per_frame)
+claims.append(report.Claim(17, "At a tenth of the rate, AEA beats BN", gentler, lead["BN"]))
 report.verdicts(lab.scale, *claims)
 
 # %% tags=["remove-input"]

@@ -13,7 +13,7 @@ TABLE_1 = "aea_table_01_cifar10"
 
 
 def clone(folder):
-    skip = shutil.ignore_patterns("generated", ".work", "smoke", "paper", "__pycache__")
+    skip = shutil.ignore_patterns("generated", ".work", "smoke", "paper", "tuned_*", "__pycache__")
     for name in ("book", "notebooks", "results", "tta"):
         shutil.copytree(PROJECT / name, folder / name, ignore=skip)
     for name in ("_config.yml", "pyproject.toml", "README.md", "LICENSE"):

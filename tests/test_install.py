@@ -24,6 +24,7 @@ def files(folder):
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_commands_work_and_write_to_the_users_folder(tmp_path, source):
     checkout, installed, home = clone(tmp_path / "clone"), tmp_path / "installed", tmp_path / "home"
+    (checkout / "results/checkpoints/tuned_here.safetensors").touch()
     pip = [sys.executable, "-m", "pip", "--quiet"]
     if source == "wheel":
         subprocess.run([*pip, "wheel", "--no-deps", "-w", tmp_path, checkout], check=True)
@@ -35,6 +36,9 @@ def test_the_commands_work_and_write_to_the_users_folder(tmp_path, source):
         package = f"git+{checkout.as_uri()}"
     subprocess.run([*pip, "install", "--no-deps", "--target", installed, package], check=True)
     before = files(installed)
+    shipped = {path.stem for path in before if path.suffix == ".safetensors"}
+    assert {"resnet26_cifar10", "resnet26_gn_cifar100", "vit_cifar100"} <= shipped
+    assert "tuned_here" not in shipped
 
     for k in range(8):
         (folder := home / "photos" / str(k % 2)).mkdir(parents=True, exist_ok=True)
