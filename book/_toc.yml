@@ -17,9 +17,12 @@ parts:
     chapters:
       - file: generated/aea_table_01_cifar10
       - file: generated/aea_table_02_cifar100
+      - file: generated/aea_table_03_tinyimagenet
       - file: generated/aea_table_05_loss_terms
       - file: generated/aea_figure_05_accuracy_by_batch
       - file: generated/aea_figure_12_accuracy_by_time
+      - file: generated/aea_table_18_memory
+      - file: generated/aea_table_12_segmentation
       - file: generated/aea_table_13_source_free
       - file: generated/aea_table_19_continual
   - caption: "AEA: does the setting matter?"

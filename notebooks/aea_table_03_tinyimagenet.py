@@ -85,6 +85,9 @@ report.error_table(report.common_part(main | rows["costliest"]), benchmark="tiny
 
 # %% [markdown]
 # ## The spread (the paper's Table 17)
+#
+# Where a stream is a part of the test set, each seed also meets other images. That widens the
+# spread of both methods.
 
 # %% tags=["hide-input"]
 deviations = report.published("aea", 3, field="std").rename(report.title)

@@ -113,13 +113,23 @@ report.figure(
     axes, "The last frame of each stream, its labels, and each method's prediction.", setting
 )
 
+# %% tags=["remove-input"]
+mean = paper["mean"]
+report.Prose(f"""
+In the masks, watch small regions such as pavements. A loss averaged over pixels gives them little
+say, while mIoU counts them as much as the road. And read the verdicts beside TENT's own lead over
+BN: {report.margin(records, "TENT", "BN", per_frame)}, where the quoted rows give
+{report.signed(mean["TENT"] - mean["BN"])}. A model on which entropy gains nothing says little of
+one on which it gains.
+""")
+
 # %% [markdown]
 # ## The claims
 #
 # Margins are points of mIoU per frame.
 
 # %% tags=["hide-input"]
-lead = paper.loc["AEA", "mean"] - paper["mean"]
+lead = mean["AEA"] - mean
 claims = [
     report.Claim(17, f"AEA beats {r}", report.margin(records, "AEA", r, per_frame), lead[r])
     for r in ("TENT", "BN", "Source")

@@ -76,7 +76,8 @@ report.mean_table(frame, "dataset", "mib", "Peak memory in MiB.", settings, pape
 # %% [markdown]
 # ## The claims
 #
-# Margins are MiB. We read the paper's "negligible" as under 1 % more than TENT.
+# Margins are MiB, to spare or in excess. We read the paper's "negligible" as under 1 % more than
+# TENT. A seed changes no tensor's size, so the intervals may have no width.
 
 # %% tags=["hide-input"]
 claims = []
