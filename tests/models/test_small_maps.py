@@ -51,6 +51,8 @@ def test_values_and_derivatives_equal_pytorchs(change):
         {"dilation": (2, 2)},
         {"groups": 2},
         {"padding": "same"},
+        {"stride": 1},
+        {"padding": (1,)},
     ],
 )
 def test_other_convolutions_are_passed_on(change):

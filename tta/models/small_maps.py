@@ -39,9 +39,11 @@ def conv2d(other_layers: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Te
 def _qualifies(
     x: Tensor, weight: Tensor, bias: Tensor | None, stride: Any, padding: Any, *geometry: object
 ) -> bool:
-    if x.ndim != 4 or geometry != ((1, 1), 1) or not isinstance(padding, tuple):
-        return False  # dilated, grouped, or padded by name
+    if not (x.ndim == 4 and x.shape[1] == weight.shape[1] >= _NARROWEST):
+        return False
+    pairs = all(isinstance(sizes, tuple) and len(sizes) == 2 for sizes in (stride, padding))
+    if not pairs or geometry != ((1, 1), 1):  # dilation, groups
+        return False
     sides = zip(x.shape[2:], weight.shape[2:], stride, padding, strict=True)
     height, width = ((side + 2 * pad - kernel) // step + 1 for side, kernel, step, pad in sides)
-    small = height > 0 and 0 < height * width <= _MOST_PIXELS
-    return small and x.shape[1] == weight.shape[1] >= _NARROWEST and suits(x, weight)
+    return height > 0 and 0 < height * width <= _MOST_PIXELS and suits(x, weight)
