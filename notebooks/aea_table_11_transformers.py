@@ -45,7 +45,7 @@ lab = Lab.of("aea_table_11", globals())
 
 # %% tags=["runs"]
 vits = {
-    "cifar10_c": lab.benchmark("vit_cifar10_c", "sweep"),
+    "cifar10_c": lab.benchmark("vit_cifar10_c", "baseline"),
     "imagenet_c": lab.benchmark("vit_imagenet_c"),
 }
 runs = {
