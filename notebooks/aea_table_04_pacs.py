@@ -44,7 +44,9 @@ lab = Lab.of("aea_table_04", globals())
 
 # %% [markdown]
 # The paper gives no $C_0$ for PACS. We take CIFAR-10's 0.99, for a like number of classes. Every
-# backbone starts from ImageNet's photographs, which makes that style an easier target.
+# backbone starts from ImageNet's photographs, which makes that style an easier target. At `reduced`
+# scale the network is smaller than the paper's and sees smaller images, so all its errors are far
+# higher: compare the gaps between rows, not the rows.
 
 # %% tags=["runs"]
 styles = ["photo", "art_painting", "cartoon", "sketch"]
@@ -64,7 +66,8 @@ frame = pd.concat(report.errors(rows[source]).assign(source=source) for source i
 merged = {label: [r for source in styles for r in rows[source][label]] for label in rows["photo"]}
 setting, paper = report.caption(merged, "pacs_from_photo"), report.published("aea", 4)
 paper = paper.rename(report.title)
-both = pd.concat([frame.assign(corruption="mean"), frame])
+photo_first = frame.sort_values("corruption", key=lambda name: name != "photo", kind="stable")
+both = pd.concat([frame.assign(corruption="mean"), photo_first])
 notes = "Online error in % on each target, as the mean over its sources."
 report.mean_table(both, "corruption", "error", notes, setting, paper)
 
@@ -83,7 +86,7 @@ report.mean_table(frame.assign(pair=pairs), "pair", "error", notes, spread=False
 # %% [markdown]
 # ## The claims
 #
-# Margins are points of error, over all twelve pairs.
+# Margins are points of error. Each of the four shifts is a target, as the mean over its sources.
 
 
 # %% tags=["hide-input"]

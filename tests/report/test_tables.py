@@ -111,3 +111,17 @@ def test_a_label_stays_text():
     table = report.error_table({r"<b>50%_& \input{x}": ROWS["TENT"]})
     assert "&lt;b&gt;50%_&amp;" in table._repr_html_() and "<b>" not in table._repr_html_()
     assert r"\textless{}b\textgreater{}50\%\_\& \textbackslash{}input\{x\}" in table.to_latex()
+
+
+def test_models_of_one_recipe_share_a_description():
+    def trained_on(style, error):
+        runs = Lab(images=200).benchmark(f"pacs_from_{style}", "baseline")
+        provenance = PROVENANCE.model_copy(update={"clean_error": error})
+        made = records([10] * 3, benchmark=runs)
+        return [record.model_copy(update={"provenance": provenance}) for record in made]
+
+    rows = {"TENT": trained_on("photo", 5) + trained_on("art_painting", 7)}
+    text = report.caption(rows, "pacs_from_photo")
+    assert text.count("fine-tuned here") == 1
+    assert "(photo: 5.00 % clean error and art painting: 7.00 % clean error)" in text
+    assert "backbone ResNet-18 (paper: ResNet-50), input size 96 (paper: 224)" in text

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from tta.data.datasets import DATASETS
-from tta.models.recipes import Pretrained, Recipe, WeightFile
+from tta.models.recipes import Pretrained, Recipe, Source, WeightFile
 from tta.report.departures import departures
 from tta.report.frames import Rows
 from tta.report.wording import listed, rounded
@@ -26,7 +26,7 @@ def caption(rows: Rows, benchmark: str | None = None, budget: str | None = None)
     """
     records = [record for group in rows.values() for record in group]
     run = records[0].run
-    models = listed(_model(record) for record in records)
+    models = _models(records)
     hardware = listed(f"{r.provenance.precision} on {r.provenance.device}" for r in records)
     data = _data(records)
     severity = max(record.run.shift.severity for record in records)
@@ -178,8 +178,23 @@ def _seeds(rows: Rows) -> str:
     return usual + "".join(f", but {text} for {listed(labels)}" for text, labels in others)
 
 
-def _model(record: Record) -> str:
-    source = record.run.model.source
+def _models(records: Sequence[Record]) -> str:
+    """Models that differ only in the domain that they learned from share one description."""
+    errors: dict[str, list[str]] = {}
+    for record in records:
+        errors.setdefault(_model(record.run.model.source), []).extend(_clean_error(record))
+    return listed(f"{model} ({listed(of)})" if of else model for model, of in errors.items())
+
+
+def _clean_error(record: Record) -> list[str]:
+    if not isinstance(recipe := record.run.model.source, Recipe):
+        return []
+    error = "clean pixel error" if recipe.output_stride else "clean error"
+    domain = f"{recipe.domain}: ".replace("_", " ") * bool(recipe.domain)
+    return [f"{domain}{record.provenance.clean_error:.2f} % {error}"]
+
+
+def _model(source: Source) -> str:
     if isinstance(source, Pretrained):
         odd = source.statistics_of
         fed = f", fed {DATASETS[odd].title}'s mean and deviation, not its own" if odd else ""
@@ -189,12 +204,8 @@ def _model(record: Record) -> str:
     head = " with a rotation head" * bool(source.rotations)
     size = f" at {source.side} px" * bool(source.side)
     how = f"fine-tuned here from {source.backbone}" if source.fine_tuned else "trained here"
-    on = f" on {source.domain}".replace("_", " ") * bool(source.domain)
+    on = " on one domain" * bool(source.domain)
     each = f" of {source.images_per_epoch:,} images" if source.images_per_epoch else ""
     each += f", in {source.shards} BatchNorm groups" * bool(source.backbone and source.shards > 1)
     each += " by Muon" * bool(source.muon)
-    error = "clean pixel error" if source.output_stride else "clean error"
-    return (
-        f"{source.architecture}{head}{size}, {how}{on} for {source.epochs} epochs{each} "
-        f"({record.provenance.clean_error:.2f} % {error})"
-    )
+    return f"{source.architecture}{head}{size}, {how}{on} for {source.epochs} epochs{each}"

@@ -1,6 +1,6 @@
 """How some records depart from the paper's setting."""
 
-from dataclasses import fields
+from dataclasses import asdict
 
 from tta.data.datasets import DATASETS
 from tta.models.recipes import MODELS, Recipe
@@ -55,10 +55,8 @@ def _of_streams(records: list[Record], paper: Benchmark) -> list[str]:
 def _of_model(record: Record, paper: Benchmark) -> list[str]:
     ours, theirs = record.run.model.source, MODELS[paper.model]
     if isinstance(ours, Recipe) and isinstance(theirs, Recipe) and not paper.stands_in_for:
-        names = [field.name for field in fields(Recipe)]
-        training = _differences(
-            {_RECIPE_WORDS.get(n, n): (getattr(ours, n), getattr(theirs, n)) for n in names}
-        )
+        published = _in_words(theirs)
+        training = _differences({n: (x, published[n]) for n, x in _in_words(ours).items()})
         texts = [f"in training, {', '.join(training)}"] * bool(training)
     else:
         network = paper.stands_in_for or theirs.architecture
@@ -66,6 +64,14 @@ def _of_model(record: Record, paper: Benchmark) -> list[str]:
     if isinstance(ours, Recipe):
         texts.append("our own checkpoint, taken at the last epoch and not chosen by test accuracy")
     return texts
+
+
+def _in_words(recipe: Recipe) -> dict[str, object]:
+    values = asdict(recipe) | {
+        "backbone": recipe.backbone and recipe.architecture,
+        "side": recipe.side or DATASETS[recipe.dataset].side,
+    }
+    return {_RECIPE_WORDS.get(name, name): value for name, value in values.items()}
 
 
 def _differences(pairs: dict[str, tuple[object, object]]) -> list[str]:
