@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import io
 import os
 import pickle
 import tarfile
@@ -126,6 +127,16 @@ def test_images_are_corrupted_once_and_a_torn_cache_is_rebuilt(tmp_path):
     (cache,) = tmp_path.glob("digits/*/fog-5.npy")
     cache.write_bytes(cache.read_bytes()[:500])
     assert np.array_equal(shift.load(tmp_path).images, first)
+
+
+def test_images_stored_as_jpeg_are_those_of_a_file_at_quality_85(tmp_path):
+    plain, stored = (
+        Shift("digits", "contrast", 5, "regenerated", as_jpeg=flag).load(tmp_path).images
+        for flag in (None, True)
+    )
+    Image.fromarray(plain[7]).save(file := io.BytesIO(), "JPEG", quality=85)
+    assert np.array_equal(stored[7], Image.open(file))
+    assert not np.array_equal(stored[7], plain[7])
 
 
 def test_a_second_pass_has_the_same_images_corrupted_anew(tmp_path):

@@ -10,6 +10,7 @@ from PIL import Image
 from tta.data.cifar import AS_RELEASED, CIFAR
 from tta.data.clean import load_split
 from tta.data.corruptions import REVISION, corrupt
+from tta.data.corruptions.digital import through_jpeg
 from tta.data.datasets import DATASETS
 from tta.data.folders import ImageFolder, resized_and_cropped, stacked
 from tta.data.images import LabelledImages, Pixels
@@ -18,6 +19,8 @@ from tta.files import atomic_write, exclusive
 
 Origin = Literal["regenerated", "released"]
 TestSet = LabelledImages | ImageFolder
+
+_RELEASED_QUALITY = 85  # of the JPEG files in ImageNet-C and TinyImageNet-C
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Shift:
     revision: int = REVISION
     passes: int | None = None  # the set comes so many times, corrupted anew for each
     resized: bool | None = None  # after corrupting, to 256 px and cropped to 224, as TTAB does
+    as_jpeg: bool | None = None  # regenerated images are stored as the released ones were
 
     @property
     def natural(self) -> bool:
@@ -61,7 +65,8 @@ class Shift:
     def _regenerated(self, data: Path) -> LabelledImages:
         clean, passes = load_split(self.dataset, "test", data), range(self.passes or 1)
         labels = np.concatenate([clean.labels for _ in passes])
-        variant = f"-x{self.passes}" * bool(self.passes) + "-resized" * bool(self.resized)
+        steps = {f"-x{self.passes}": self.passes, "-jpeg": self.as_jpeg, "-resized": self.resized}
+        variant = "".join(name for name, taken in steps.items() if taken)
         folder = data / self.dataset / f"regenerated-{self.revision}"
         path = folder / f"{self.corruption}-{self.severity}{variant}.npy"
         with exclusive(path):
@@ -75,6 +80,8 @@ class Shift:
 
     def _corrupted(self, clean: Pixels, seed: int) -> Pixels:
         images = corrupt(clean, self.corruption, self.severity, seed)
+        if self.as_jpeg:
+            images = stacked(through_jpeg(Image.fromarray(x), _RELEASED_QUALITY) for x in images)
         if self.resized:
             return stacked(resized_and_cropped(Image.fromarray(image)) for image in images)
         return images

@@ -34,6 +34,7 @@ class Benchmark(Frozen):
     seeds: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] = (2022, 2023, 2024)  # TTAB's
     order: Order = "shuffled"
     passes: PositiveInt | None = None  # over a small test set, corrupted anew for each
+    as_jpeg: bool = False  # regenerated images are stored as the released ones were
     continual: bool = False  # the corruptions follow one another, with no reset
     timed_on: Literal["cpu", "cuda"] | None = None
     metered: bool = False  # each run's peak memory is measured, in a fresh process
@@ -134,5 +135,11 @@ class Benchmark(Frozen):
             return Shift(self.dataset, name, 0, "released")
         resized = (self.protocol == "ttab" and self.dataset.startswith("imagenet")) or None
         return Shift(
-            self.dataset, name, self.severity, self.origin, passes=self.passes, resized=resized
+            self.dataset,
+            name,
+            self.severity,
+            self.origin,
+            passes=self.passes,
+            resized=resized,
+            as_jpeg=(self.as_jpeg and self.origin == "regenerated") or None,
         )

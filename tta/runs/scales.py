@@ -68,8 +68,10 @@ _SAMPLE = _IMAGENET_C.replace(
 def _imagenet_in_ttab(smoke: int, reduced: int, paper: int) -> dict[str, Benchmark]:
     rates = {name: {"lr": 2.5e-4} for name in ("tent", "shot", "conjugate_pl", "sar", "aea")}
     return {
-        "smoke": _SMOKE.replace(images=smoke),
-        "reduced": _SAMPLE.replace(protocol="ttab", images=reduced, passes=2, options=rates),
+        "smoke": _SMOKE.replace(images=smoke, as_jpeg=True),
+        "reduced": _SAMPLE.replace(
+            protocol="ttab", images=reduced, passes=2, as_jpeg=True, options=rates
+        ),
         "paper": _IMAGENET_C.replace(protocol="ttab", images=paper, options=rates),
     }
 

@@ -64,11 +64,12 @@ def pixelate(x: Floats, rng: Generator, factor: float) -> Floats:
 
 
 def jpeg_compression(x: Floats, rng: Generator, quality: int) -> Floats:
-    def encode_and_decode(image: Image.Image) -> Image.Image:
-        image.save(file := io.BytesIO(), "JPEG", quality=quality)
-        return Image.open(file)
+    return _with_pillow(x, lambda image: through_jpeg(image, quality))
 
-    return _with_pillow(x, encode_and_decode)
+
+def through_jpeg(image: Image.Image, quality: int) -> Image.Image:
+    image.save(file := io.BytesIO(), "JPEG", quality=quality)
+    return Image.open(file)
 
 
 def _with_pillow(x: Floats, change: Callable[[Image.Image], Image.Image]) -> Floats:
