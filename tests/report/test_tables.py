@@ -87,6 +87,19 @@ def test_the_caption_names_options_that_are_not_the_protocols():
     assert "Fast sets lr = 0.05." in text and "TENT sets" not in text
 
 
+def test_rows_with_the_same_options_share_a_sentence():
+    rows = {label: records([10] * 4, lr=0.05) for label in ("Fast", "Brisk")}
+    assert "Fast and Brisk set lr = 0.05." in report.caption(rows)
+
+
+@pytest.mark.parametrize("as_jpeg", [True, False])
+def test_the_caption_says_whether_photographs_were_stored_as_jpeg(as_jpeg):
+    photographs = CIFAR.replace(model="resnet50_imagenet", dataset="imagenet_sample")
+    stored = records([10] * 4, benchmark=photographs.replace(as_jpeg=as_jpeg))
+    text = report.caption({"TENT": stored})
+    assert ("are stored as JPEG" in text, "not stored as JPEG" in text) == (as_jpeg, not as_jpeg)
+
+
 def test_different_streams_are_never_averaged_or_compared():
     other = records([10] * 4, benchmark=CIFAR.replace(images=100))
     with pytest.raises(ValueError, match="mixes streams"):

@@ -83,12 +83,17 @@ def _data(records: Sequence[Record]) -> str:
 
 def _cautions(run: Run) -> list[str]:
     source, count = run.model.source, DATASETS[run.shift.dataset].test_images
+    photographs = run.shift.dataset == "imagenet_sample"
     cautions = {
         f"After {count:,} the same images come again, shuffled and corrupted anew.": (
             bool(run.stream.passes) and run.stream.images > count
         ),
+        "Like the released files, the corrupted images are stored as JPEG.": run.shift.as_jpeg,
+        "Unlike the released files, ours are not stored as JPEG, so contrast is far milder.": (
+            photographs and not run.shift.as_jpeg
+        ),
         "As in TTAB, the corrupted images are enlarged to 256 px and cropped.": run.shift.resized,
-        "The model may have been trained on these images.": run.shift.dataset == "imagenet_sample",
+        "The model may have been trained on these images.": photographs,
         "The backbone was trained on ImageNet, and so perhaps on the originals of these images.": (
             run.shift.dataset == "tinyimagenet" and isinstance(source, Recipe) and source.fine_tuned
         ),
@@ -153,9 +158,13 @@ def _own_options(rows: Rows) -> list[str]:
         names = dict.fromkeys(name for options in own.values() for name in options)
         varied = (f"{n} = {listed(rounded(o[n]) for o in own.values() if n in o)}" for n in names)
         return [f"Besides the defaults: {'; '.join(varied)}."]
-    return [
-        f"{label} sets {', '.join(f'{n} = {rounded(value)}' for n, value in options.items())}."
+    texts = {
+        label: ", ".join(f"{name} = {rounded(value)}" for name, value in options.items())
         for label, options in own.items()
+    }
+    return [
+        f"{listed(labels)} {'set' if labels[1:] else 'sets'} {text}."
+        for text, labels in _grouped(texts).items()
     ]
 
 
