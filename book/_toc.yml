@@ -19,6 +19,8 @@ parts:
       - file: generated/aea_table_02_cifar100
       - file: generated/aea_table_03_tinyimagenet
       - file: generated/aea_table_04_pacs
+      - file: generated/aea_table_09_imagenet
+      - file: generated/aea_table_10_imagenet_short
       - file: generated/aea_table_11_transformers
       - file: generated/aea_table_05_loss_terms
       - file: generated/aea_figure_05_accuracy_by_batch

@@ -49,18 +49,35 @@ lab = Lab.of("aea_table_09", globals())
 # %% tags=["runs"]
 imagenet = lab.benchmark("imagenet_c_in_ttab")
 methods = ["source", "bn", "tent", "shot", "conjugate_pl", "sar", "aea"]
-runs = {report.title(method): imagenet.runs(method) for method in methods}
+storage = {"jpeg": imagenet, "lossless": imagenet.replace(as_jpeg=False)}
+runs = {
+    (stored, report.title(method)): benchmark.runs(method)
+    for stored, benchmark in storage.items()
+    for method in methods
+}
 
 # %% [markdown]
 # ## The result
 
 # %% tags=["hide-input"]
-records = lab.records(runs)
+rows = report.blocks(lab.records(runs))
+records = rows["jpeg"]
 paper = report.published("aea", 9).rename(report.title)
 report.error_table(records, paper, "imagenet_c_in_ttab")
 
 # %% tags=["remove-input"]
 report.standing(records, "AEA", paper)
+
+# %% [markdown]
+# ## Without the JPEG step
+#
+# ImageNet-C was saved as JPEG at quality 85, after it was corrupted. At severity 5, contrast leaves
+# an image about a dozen grey levels, and the compression removes much of what they show. So code
+# that corrupts images as it loads them has an easier task. Here are the same streams without that
+# step. (At `paper` scale both tables read the released files.)
+
+# %% tags=["hide-input"]
+report.error_table(rows["lossless"], benchmark="imagenet_c_in_ttab")
 
 # %% [markdown]
 # ## The claims

@@ -36,6 +36,8 @@ seeds = None
 # %% tags=["hide-cell"]
 import math
 
+import numpy as np
+
 from tta import report
 from tta.runs import Lab
 
@@ -60,11 +62,28 @@ records = {label: [record.first(start) for record in row] for label, row in whol
 paper = report.published("aea", 10).rename(report.title)
 report.error_table(records, paper, "imagenet_c_in_ttab_short")
 
+# %% tags=["hide-input"]
+lengths = [batches * imagenet.batch_size for batches in range(1, imagenet.batches)] or [start]
+leads = [report.margin(whole, "AEA", "TENT", lambda r, n=n: r.first(n).accuracy) for n in lengths]
+mean, half_width = np.array([(lead.mean, lead.half_width) for lead in leads]).T
+axes = report.panels()
+axes.plot(lengths, mean, color=report.colour("AEA"))
+axes.fill_between(
+    lengths, mean - half_width, mean + half_width, color=report.colour("AEA"), alpha=0.2
+)
+axes.axhline(0, color=report.colour("TENT"), linestyle=":")
+axes.set(xlabel="Images seen, n", ylabel="Δ(n), in points of error")
+report.figure(axes, "AEA's lead over TENT on the first n images, with its 95 % interval.")
+
 # %% [markdown]
 # ## The claims
 #
 # Margins are points of error. A stream is too short if neither of the two methods compared differs
 # clearly from BN, which learns nothing.
+#
+# Both methods start as the same model, so {eq}`early-lead` must rise from zero before it can fall.
+# The paper compares 10,000 images with 50,000. A whole stream that is shorter than its short one
+# cannot test that, whichever way the lead moves.
 
 # %% tags=["hide-input"]
 lead = paper["mean"] - paper.loc["AEA", "mean"]
@@ -75,7 +94,8 @@ wider = report.margin(whole, "AEA", "TENT", lambda r: r.first(start).accuracy - 
 at_length = report.published("aea", 9)["mean"]
 theirs = lead["TENT"] - (at_length["tent"] - at_length["aea"])
 text = "Its lead over TENT is wider than on the whole stream"
-report.verdicts(lab.scale, *claims, report.Claim(15, text, wider, theirs, claims[1].too_short))
+too_short = claims[1].too_short or imagenet.images <= 10_000
+report.verdicts(lab.scale, *claims, report.Claim(15, text, wider, theirs, too_short))
 
 # %% tags=["remove-input"]
 report.remake(lab)
