@@ -74,7 +74,7 @@ report.standing(records, "AEA", paper)
 # ImageNet-C was saved as JPEG at quality 85, after it was corrupted. At severity 5, contrast leaves
 # an image about a dozen grey levels, and the compression removes much of what they show. So code
 # that corrupts images as it loads them has an easier task. Here are the same streams without that
-# step. (At `paper` scale both tables read the released files.)
+# step; note each caption's precision. At `paper` scale both tables read the released files.
 
 # %% tags=["hide-input"]
 report.error_table(rows["lossless"], benchmark="imagenet_c_in_ttab")
@@ -84,6 +84,7 @@ report.error_table(rows["lossless"], benchmark="imagenet_c_in_ttab")
 #
 # Margins are points of error, and the paper's are over all fifteen corruptions. A stream is too
 # short if neither of the two methods compared differs clearly from BN, which learns nothing.
+# A stream far shorter than the paper's favours the method that moves fastest.
 
 # %% tags=["hide-input"]
 lead = paper["mean"] - paper.loc["AEA", "mean"]

@@ -125,8 +125,8 @@ findings("ReTTA", blocks["retta"], report.published("retta", 1)["mean"].rename(r
 #
 # The `reduced` scale is what two CPU cores can afford: real test images, corruptions that we
 # regenerate, and a network trained for fewer epochs than the papers'. Each caption lists its
-# departures. [The claims](claims) has every verdict, and says which claims these records do not
-# test. [The notes](chapter_notes) have what we found by reading: among other things, a sign that is
+# departures. [The claims](claims) has every verdict, many of them "not resolved" at this scale.
+# [The notes](chapter_notes) have what we found by reading: among other things, a sign that is
 # wrong in ReTTA's slides, and a row of its main table that comes from another set-up.
 #
 # ## Where to go
