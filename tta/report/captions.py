@@ -89,7 +89,7 @@ def _cautions(run: Run) -> list[str]:
             bool(run.stream.passes) and run.stream.images > count
         ),
         "Like the released files, the corrupted images are stored as JPEG.": run.shift.as_jpeg,
-        "Unlike the released files, ours are not stored as JPEG, so contrast is far milder.": (
+        "Unlike the released files, ours are not stored as JPEG, so contrast may be milder.": (
             photographs and not run.shift.as_jpeg
         ),
         "As in TTAB, the corrupted images are enlarged to 256 px and cropped.": run.shift.resized,
