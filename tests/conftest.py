@@ -51,6 +51,7 @@ def lab(tmp_path, smoke_checkpoint):
         results=tmp_path / "results",
         data=tmp_path / "data",
         device="cpu",
+        precision="float32",  # `auto` differs between machines
         jobs=1,
         corruptions=["gaussian_noise", "contrast"],
     )
