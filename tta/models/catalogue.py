@@ -6,6 +6,7 @@ from tta.data.datasets import DATASETS
 from tta.models.published import CHECKPOINTS
 from tta.models.recipes import Pretrained, Recipe, Source
 
+_VIT_TINY = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
 _VIT_SMALL = "vit_small_patch16_224.augreg_in21k_ft_in1k"
 _VIT_BASE = "vit_base_patch16_224.augreg_in21k_ft_in1k"
 
@@ -117,6 +118,14 @@ MODELS: dict[str, Source] = {
     ),
     "tuned_resnet50_tinyimagenet_full": _fine_tuned(
         "tinyimagenet", "resnet50.tv_in1k", side=224, epochs=10, lr=0.01
+    ),
+    "tuned_vit_tiny_cifar100": _fine_tuned(
+        "cifar100",
+        _VIT_TINY,
+        side=64,
+        epochs=8,
+        images_per_epoch=10_000,
+        **_ADAMW_ON_A_VIT | {"lr": 3e-4},
     ),
     "tuned_vit_small_cifar10": _fine_tuned(
         "cifar10", _VIT_SMALL, side=64, epochs=5, images_per_epoch=5000, **_ADAMW_ON_A_VIT

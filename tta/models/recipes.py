@@ -9,6 +9,7 @@ _BACKBONES = {
     "test_resnet": "toy ResNet",
     "resnet18": "ResNet-18",
     "resnet50": "ResNet-50",
+    "vit_tiny_patch16_224": "ViT-Ti/16",
     "vit_small_patch16_224": "ViT-S/16",
 }
 

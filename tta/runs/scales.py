@@ -75,7 +75,7 @@ _RETTA_ON_DIGITS: dict[str, Any] = {"protocol": "standard", "options": {"memo": 
 
 
 def _label_shift(
-    smoke: str, reduced: str, paper: str, lr: float, dataset: str = "cifar100"
+    smoke: str, reduced: str, paper: str, lr: float, dataset: str = "cifar100", images: int = 10_000
 ) -> Scales:
     """The stand-in learns at the published rate `lr`, on which a collapse depends.
 
@@ -86,7 +86,9 @@ def _label_shift(
     order = "blocks" if dataset == "cifar10" else "by_class"
     return {
         "smoke": _on_digits(smoke, order="by_class", **_RETTA_ON_DIGITS),
-        "reduced": _regenerated(reduced, dataset, protocol="standard", order=order, options=rates),
+        "reduced": _regenerated(
+            reduced, dataset, protocol="standard", images=images, order=order, options=rates
+        ),
         "paper": _released(
             paper, "imagenet", protocol="imagenet", order="sampled_by_class", images=100_000
         ),
@@ -225,6 +227,9 @@ BENCHMARKS: dict[str, Scales] = {
     ),
     "label_shift_vit": _label_shift(
         "vit_digits", "vit_cifar100", "vit_base_imagenet_as_sar", lr=1e-3
+    ),
+    "label_shift_vit_pretrained": _label_shift(
+        "vit_digits", "tuned_vit_tiny_cifar100", "vit_base_imagenet_as_sar", lr=1e-3, images=5120
     ),
     "defaults_bn": _at_defaults(
         "resnet8_digits", "resnet26_cifar10", "resnet26_cifar10_full", "cifar10"
