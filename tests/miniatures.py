@@ -81,6 +81,20 @@ def imagenet_sample(root, monkeypatch):
     return root / "imagenet-sample-images"
 
 
+def imagenet_validation_sample(root, monkeypatch):
+    """With a white rim that the central crop cuts off. Only PNG keeps it out of the centre."""
+    shrink(monkeypatch, "imagenet_validation_sample", classes=3, test_images=2)
+    (folder := root / "acuity-dataset" / "ILSVRC2012_VAL_SET" / "data").mkdir(parents=True)
+    lines = []
+    for number, label in ((7, 0), (3, 2)):
+        pixels, name = np.full((227, 227, 3), 255, np.uint8), f"ILSVRC2012_val_{number:08}.JPEG"
+        pixels[1:-1, 1:-1] = 40 * label
+        Image.fromarray(pixels).save(folder / name, "PNG")
+        lines.append(f"./data/{name}, {label}\n")
+    (folder.parent / "dataset.txt").write_text("".join(lines))
+    return folder.parent
+
+
 def tinyimagenet(root, monkeypatch):
     shrink(monkeypatch, "tinyimagenet", classes=3, test_images=3)
     monkeypatch.setattr(imagenet, "TINYIMAGENET_PER_CLASS", 1)

@@ -23,6 +23,25 @@ def test_the_imagenet_sample_is_cropped_and_labelled_by_wnid(tmp_path, monkeypat
     assert greys(content) == content.labels.tolist() == [0, 1, 2]
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_the_validation_sample_is_cropped_and_labelled_by_its_list(tmp_path, monkeypatch, line_end):
+    listing = miniatures.imagenet_validation_sample(tmp_path, monkeypatch) / "dataset.txt"
+    listing.write_text(listing.read_text(), "utf-8-sig", newline=line_end)
+    content = load_split("imagenet_validation_sample", "test", tmp_path)
+    assert content.images.shape == (2, 224, 224, 3)
+    assert greys(content) == content.labels.tolist() == [2, 0]
+
+
+def test_both_samples_are_mixed_and_a_missing_one_is_named(tmp_path, monkeypatch):
+    miniatures.imagenet_sample(tmp_path, monkeypatch)
+    with pytest.raises(ValueError, match="acuity-dataset, and run `tta data imagenet_validation_s"):
+        load_split("imagenet_both_samples", "test", tmp_path)
+    miniatures.imagenet_validation_sample(tmp_path, monkeypatch)
+    content = load_split("imagenet_both_samples", "test", tmp_path)
+    assert greys(content) == content.labels.tolist() != [0, 1, 2, 2, 0]
+    assert sorted(content.labels) == [0, 0, 1, 2, 2]
+
+
 def test_tinyimagenet_from_its_zip_file_is_numbered_by_sorted_wnid(tmp_path, monkeypatch):
     miniatures.tinyimagenet(tmp_path / "source", monkeypatch)
     archive = shutil.make_archive(tmp_path / "tiny", "zip", tmp_path / "source")
@@ -62,6 +81,8 @@ def test_cityscapes_is_halved_and_its_ids_become_classes(tmp_path, monkeypatch):
     ("name", "lost", "message"),
     [
         ("imagenet_sample", "*bee.JPEG", "2 ImageNet classes, not 3"),
+        ("imagenet_validation_sample", "data/*7.JPEG", r"7\.JPEG is not a readable image"),
+        ("imagenet_validation_sample", "dataset.txt", r"it has no dataset\.txt"),
         ("tinyimagenet", "train/n*2/images/*", r"2 images \(the fewest in n00000002\), not 3"),
         ("tinyimagenet", "val/images/val_1*", r"val_1\.JPEG is not a readable image"),
         ("pacs", "cartoon/horse/*", r"cartoon holds 6 images \(the fewest in horse\), not 7"),

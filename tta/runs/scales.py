@@ -195,6 +195,20 @@ BENCHMARKS: dict[str, Scales] = {
         ),
         "paper": _released("resnet50_imagenet", "imagenet", protocol="imagenet"),
     },
+    "imagenet_c_as_jpeg": {
+        "smoke": _on_digits(protocol="imagenet", as_jpeg=True),
+        "reduced": _regenerated(
+            "resnet50_imagenet",
+            "imagenet_both_samples",
+            protocol="imagenet",
+            images=2300,
+            batch_size=16,
+            corruptions=("gaussian_noise", "snow"),
+            seeds=_ONE_SEED,
+            as_jpeg=True,
+        ),
+        "paper": _released("resnet50_imagenet", "imagenet", protocol="imagenet"),
+    },
     "imagenet_c_in_ttab": _imagenet_in_ttab(192, 2000, 50_000),
     "imagenet_c_in_ttab_short": _imagenet_in_ttab(128, 1000, 10_000),
     "tinyimagenet_c": _fine_tuned(

@@ -1,4 +1,4 @@
-"""ImageNet, a sample of it, and TinyImageNet."""
+"""ImageNet, two samples of it, and TinyImageNet."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tta.data.dataset import Dataset, Layout, Release, Splits
-from tta.data.folders import ImageFolder, require_count
+from tta.data.folders import ImageFolder, decode, require_count, stacked
 from tta.data.images import LabelledImages
 from tta.data.locate import find
 from tta.errors import InputError
@@ -23,13 +23,27 @@ def read_imagenet_sample(dataset: Dataset, root: Path) -> Splits:
     return {"test": _in_memory(ImageFolder([*map(str, files)], np.arange(classes), crop=True))}
 
 
+def read_validation_sample(dataset: Dataset, root: Path) -> Splits:
+    """The images that `dataset.txt` labels. They come at 227 px, and we take the central 224."""
+    from torchvision.transforms.functional import center_crop
+
+    listing = root / "dataset.txt"
+    text = listing.read_text("utf-8-sig", errors="replace")
+    labels = {name: int(label) for name, label in re.findall(r"(\w+\.JPEG), *(\d+)", text)}
+    names = sorted(name for name in labels if labels[name] < dataset.classes)
+    require_count(listing, len(names), dataset.test_images, "labelled images")
+    images = stacked(center_crop(decode(root / "data" / name), dataset.side) for name in names)
+    return {"test": LabelledImages(images, np.array([labels[name] for name in names]))}
+
+
 def read_tinyimagenet(dataset: Dataset, root: Path) -> Splits:
     """Classes are numbered by sorted wnid, as in the corrupted set. `val` is the test set."""
     count = TINYIMAGENET_PER_CLASS * dataset.classes
     train = ImageFolder.scan(root / "train", dataset.classes, count)
     number = {Path(f).name[:9]: label for f, label in zip(train.files, train.labels, strict=True)}
     listing = root / "val" / "val_annotations.txt"
-    rows = [row for line in listing.read_text().splitlines() if len(row := line.split()) > 1]
+    lines = listing.read_text("utf-8-sig", errors="replace").splitlines()
+    rows = [row for line in lines if len(row := line.split()) > 1]
     rows = sorted(row for row in rows if row[1] in number)
     require_count(listing, len(rows), dataset.test_images, "labelled images")
     files = [str(root / "val" / "images" / row[0]) for row in rows]
@@ -104,5 +118,33 @@ DATASETS = {
         cropped_by_ttab=True,
         released_as_jpeg=True,
         caution="The model may have been trained on these images.",
+    ),
+    "imagenet_validation_sample": Dataset(
+        "1,300 of ImageNet's validation images",
+        classes=1000,
+        test_images=1300,
+        side=224,
+        layout=Layout(
+            ("acuity-dataset", "ILSVRC2012_VAL_SET"),
+            "dataset.txt",
+            read_validation_sample,
+            by_hand="Clone https://github.com/VeriSilicon/acuity-dataset",
+        ),
+        has_training_split=False,
+        cropped_by_ttab=True,
+        released_as_jpeg=True,
+        caution="These images are easier than the whole validation set.",
+    ),
+    "imagenet_both_samples": Dataset(
+        "2,300 ImageNet images",
+        classes=1000,
+        test_images=2300,
+        side=224,
+        parts=("imagenet_sample", "imagenet_validation_sample"),
+        has_training_split=False,
+        cropped_by_ttab=True,
+        released_as_jpeg=True,
+        caution="The model may have been trained on 1,000 of these images; the other 1,300 are "
+        "easy ones from the validation set.",
     ),
 }
