@@ -13,6 +13,7 @@ from torchvision.models.resnet import Bottleneck, ResNet
 
 import tta
 from tta.kernels.compiler import compiled
+from tta.layers import jets
 from tta.layers.jet_rules import NoRule
 from tta.methods.ssm_losses import by_definition, by_jets
 from tta.models.architectures.preactivation import PreActivationResNet
@@ -60,6 +61,17 @@ def test_jets_give_the_gradient_of_the_definition(name, form, sign):
         ours = gradient(by_jets, model, images, v, form=form, sign=sign)
     assert expected.norm() > 1e-4
     assert (ours - expected).norm() < 1e-4 * expected.norm()
+
+
+def test_gelus_jet_is_its_derivatives_along_the_path_and_has_their_gradient():
+    x = torch.linspace(-5, 5, 21, dtype=torch.float64)
+    start = [part.requires_grad_() for part in (x, torch.randn_like(x), torch.randn_like(x))]
+    t = torch.zeros_like(x, requires_grad=True)
+    value = F.gelu(start[0] + t * start[1] + t**2 / 2 * start[2])
+    (first,) = torch.autograd.grad(value.sum(), t, create_graph=True)
+    (second,) = torch.autograd.grad(first.sum(), t)
+    torch.testing.assert_close(tuple(jets.gelu(jets.Jet(*start))), (value, first, second))
+    assert torch.autograd.gradcheck(lambda *parts: tuple(jets.gelu(jets.Jet(*parts))), start)
 
 
 class Doing(nn.Module):
