@@ -49,6 +49,7 @@ lab = Lab.of("front_page", globals())
 cifar, mild = lab.benchmark("cifar10_c"), lab.benchmark("mild", "sweep")
 fifteen = lab.benchmark("mild", "baseline")
 shifted = lab.benchmark("label_shift_gn_cifar10", "spread")
+on_vit = lab.benchmark("label_shift_vit_pretrained", "spread")
 blurred = lab.benchmark("label_shift_gn_cifar10", "many_seeds").replace(
     corruptions=["gaussian_blur"]
 )
@@ -63,6 +64,8 @@ runs = {
     ("collapse", "as printed"): blurred.runs("retta", hessian_sign="printed"),
     ("label shift", "DeYO"): shifted.runs("deyo"),
     ("label shift", "as printed"): shifted.runs("retta", hessian_sign="printed"),
+    ("ViT", "DeYO"): on_vit.runs("deyo"),
+    ("ViT", "as printed"): on_vit.runs("retta", hessian_sign="printed"),
 }
 
 # The head-to-head's runs, for four of its contenders.
@@ -95,7 +98,8 @@ paper["BN"] = report.published("aea", 1).loc["bn", "mean"]
 pairs = [("AEA", "TENT"), ("DeYO", "TENT"), ("ReTTA", "DeYO"), ("ReTTA", "AEA")]
 shared, own = ({p: report.margin(blocks[b], *p) for p in pairs} for b in ("shared", "tuned"))
 lead = report.margin(records, "AEA", "TENT")
-printed = [report.margin(blocks[b], "as printed", "DeYO") for b in ("shuffled", "label shift")]
+retta_blocks = ("shuffled", "label shift", "ViT")
+printed = [report.margin(blocks[b], "as printed", "DeYO") for b in retta_blocks]
 retta_paper = report.published("retta", 1)["mean"]
 retta_lead = retta_paper["retta"] - retta_paper["deyo"]
 lost = {label: sum(r.collapsed for r in row) for label, row in blocks["collapse"].items()}
@@ -111,13 +115,14 @@ report.checked(
     **ReTTA beats DeYO narrowly on shuffled images, and not clearly otherwise.** Its margin is
     {printed[0].text()} on [shuffled images](retta_table_01_mild), with {printed[0].seeds_text},
     where the paper has {retta_lead:.1f}. These runs do not show that the lead comes from its energy
-    term. The margin is {printed[1].text()} on four corruptions when
-    [the classes come one at a time](retta_table_02_label_shift). On one stream where DeYO sometimes
+    term. When [the classes come one at a time](retta_table_02_label_shift), the margin on four
+    corruptions is {printed[1].text()} with a convolutional network, and {printed[2].text()} with a
+    transformer. On one stream of the first, where DeYO sometimes
     *collapses*, and ends up giving most images the same class, ReTTA
     [does so more often](retta_figure_collapse): in {lost["as printed"]} of {len(blurred.seeds)}
     runs, against {lost["DeYO"]}.
 
-    Those results are from two small networks, and from a ReTTA that we wrote from its formulas,
+    Those results are from three small networks, and from a ReTTA that we wrote from its formulas,
     since it has no public code. One formula has a sign that
     [we think is misprinted](chapter_notes). These results have the sign as printed.
     """,
@@ -125,8 +130,8 @@ report.checked(
     lead.high < paper["TENT"] - paper["AEA"],
     report.margin(records, "TENT", "BN").high < paper["BN"] - paper["TENT"],
     own["AEA", "TENT"].sign == 0,
-    all(report.ssm_share(blocks[b]["as printed"]) > 0.05 for b in ("shuffled", "label shift")),
-    [margin.sign for margin in printed] == [1, 0],
+    all(report.ssm_share(blocks[b]["as printed"]) > 0.05 for b in retta_blocks),
+    [margin.sign for margin in printed] == [1, 0, 0],
     printed[0].high < retta_lead,
     report.ssm_share(blocks["shuffled"]["term off"]) < 0.01,
     report.margin(blocks["shuffled"], "as printed", "term off").sign == 0,

@@ -49,7 +49,7 @@ lab = Lab.of("retta_figure_collapse", globals())
 # streams of half the length. That gave no more collapses, and we did not keep those records.
 #
 # Score matching has [the sign that the slides print](chapter_notes). With the corrected one it is
-# almost off in Table 2, which leaves "DeYO + TCC". We did not run it without TCC.
+# almost off in Table 2, which leaves "DeYO + TCC". We added "DeYO + SSM" last.
 
 # %% tags=["runs"]
 stream = lab.benchmark("label_shift_gn_cifar10", "many_seeds").replace(
@@ -59,6 +59,7 @@ runs = {
     "Source": stream.runs("source"),
     "DeYO": stream.runs("deyo"),
     "DeYO + TCC": stream.runs("retta", ssm_weight=0),
+    "DeYO + SSM": stream.runs("retta", hessian_sign="printed", tcc_weight=0),
     "ReTTA": stream.runs("retta", hessian_sign="printed"),
 }
 
@@ -66,8 +67,8 @@ runs = {
 # ## The result
 #
 # Does ReTTA prevent a collapse under label shift? Each method adapts MEMO's GroupNorm network to
-# blurred CIFAR-10, in the same orders of the classes. "ReTTA" has the sign as printed, and
-# "DeYO + TCC" is ReTTA without its score matching.
+# blurred CIFAR-10, in the same orders of the classes. ReTTA is DeYO with two more terms, TCC and
+# score matching (SSM), and each also has a row alone. Score matching has the sign as printed.
 
 # %% tags=["hide-input"]
 from scipy.stats import binomtest
@@ -102,14 +103,15 @@ report.checked(
     f"""
     **Here ReTTA, as printed, collapses more often than DeYO:** in {counts["ReTTA"]} runs of
     {len(lost)}, against DeYO's {counts["DeYO"]}. It collapses on every order on which DeYO does.
-    Without score matching it has {counts["DeYO + TCC"]}, so the difference comes with that term.
+    With TCC alone the count is {counts["DeYO + TCC"]}, and with score matching alone it is
+    {counts["DeYO + SSM"]}. Only with both terms is the accuracy clearly below DeYO's.
 
     This is one small network, one corruption and one learning rate, with a ReTTA that we wrote from
     its formulas. It gives no verdict on the paper, whose network may behave otherwise.
     """,
     report.margin(rows, "ReTTA", "DeYO").sign < 0,
-    report.margin(rows, "ReTTA", "DeYO + TCC").sign < 0,
-    counts["ReTTA"] > counts["DeYO + TCC"] >= counts["DeYO"] > 0,
+    *(report.margin(rows, f"DeYO + {term}", "DeYO").sign == 0 for term in ("TCC", "SSM")),
+    counts["ReTTA"] > counts["DeYO"] > 0,
     lost["ReTTA"][lost["DeYO"]].all(),
     report.ssm_share(rows["ReTTA"]) > 0.05,
 )
@@ -152,9 +154,10 @@ def split(first: str, second: str) -> dict[str, str]:
     }
 
 
-pairs = [("DeYO + TCC", "DeYO"), ("ReTTA", "DeYO"), ("ReTTA", "DeYO + TCC")]
+pairs = [(label, "DeYO") for label in ("DeYO + TCC", "DeYO + SSM", "ReTTA")]
+pairs.append(("ReTTA", "DeYO + TCC"))
 cells = {" and ".join(pair): split(*pair) for pair in pairs}
-notes = "Numbers of orders, and McNemar's exact test. No p is corrected for there being three."
+notes = "Numbers of orders, and McNemar's exact test. No p is corrected for there being four."
 report.Table(pd.DataFrame(cells).T, notes, title="Which orders collapse")
 
 # %% tags=["remove-input"]

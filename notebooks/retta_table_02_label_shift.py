@@ -40,89 +40,96 @@ seeds = None
 import pandas as pd
 
 from tta import report
-from tta.runs import HELD_OUT, Lab
+from tta.runs import HELD_OUT, Lab, Record
 
 lab = Lab.of("retta_table_02", globals())
 
 # %% [markdown]
 # ## The runs
 #
-# At `reduced` scale small networks stand in for the paper's. A stand-in should pass a *gate*: at
-# the paper's learning rate, on corruptions that no table tests, DeYO beats Source. Otherwise there
-# is no working method for ReTTA to improve.
+# At `reduced` scale small networks stand in for the paper's two. A stand-in should pass a *gate*:
+# at the paper's learning rate, on corruptions that no table tests, DeYO beats Source. Otherwise
+# there is no working method for ReTTA to improve. As in the paper, a class lasts 100 images.
 #
-# The main one is the GroupNorm ResNet-26 that MEMO's authors published {cite}`zhang2022memo`, on
-# CIFAR-10-C. As in the paper, a class lasts 100 images and the rate is 0.00025. We chose this
-# network after a trial of DeYO on four of the table's corruptions.
+# - **GroupNorm:** the ResNet-26 that MEMO's authors published {cite}`zhang2022memo`, on CIFAR-10-C,
+#   at the rate 0.00025. We chose it after a trial of DeYO on four of the table's corruptions.
+# - **ViT:** a ViT-Tiny that learnt from ImageNet, and that we fine-tuned on CIFAR-100, at the rate
+#   0.001. It is the only such network that we tried. Its streams have half of the test set.
 #
 # We do not know which sign the authors gave [the curvature in score matching](chapter_notes), so
 # each has a row. "ReTTA, as printed" has the sign of their slides, and "ReTTA, corrected" that of
 # Song et al. "DeYO + TCC" has no score matching. We add AEA, which the paper's table omits.
 #
-# One corruption of each family has three seeds, and all fifteen have one. Two networks of our own,
-# on CIFAR-100-C, also have MEMO and TEA.
+# One corruption of each family has three seeds, and all fifteen have one.
 
 # %% tags=["runs"]
-held_out = lab.benchmark("label_shift_gn_cifar10", "many_seeds").replace(corruptions=HELD_OUT)
-runs = {("gate", report.title(m)): held_out.runs(m) for m in ("source", "deyo")}
+NETWORKS = {"GroupNorm": "label_shift_gn_cifar10", "ViT": "label_shift_vit_pretrained"}
+GATE_SEEDS = {"GroupNorm": "many_seeds", "ViT": "spread"}
+PRINTED, CORRECTED = "ReTTA, as printed", "ReTTA, corrected"
+SIGNS = {PRINTED: "printed", CORRECTED: "corrected"}
 
-signs = {"ReTTA, as printed": "printed", "ReTTA, corrected": "corrected"}
-main, every = (lab.benchmark("label_shift_gn_cifar10", b) for b in ("spread", "baseline"))
-for block, stream in {"main": main, "every": every}.items():
-    for method in ("source", "tent", "eata", "sar", "aea", "deyo"):
-        runs[block, report.title(method)] = stream.runs(method)
-    for label, sign in signs.items():
-        runs[block, label] = stream.runs("retta", hessian_sign=sign)
-runs["main", "DeYO + TCC"] = main.runs("retta", ssm_weight=0)
+streams, runs = {}, {}
+for network, name in NETWORKS.items():
+    held_out = lab.benchmark(name, GATE_SEEDS[network]).replace(corruptions=HELD_OUT)
+    streams[network, "gate"] = held_out
+    runs |= {((network, "gate"), report.title(m)): held_out.runs(m) for m in ("source", "deyo")}
+    for part, budget in {"main": "spread", "every": "baseline"}.items():
+        stream = streams[network, part] = lab.benchmark(name, budget)
+        for method in ("source", "tent", "eata", "sar", "aea", "deyo"):
+            runs[(network, part), report.title(method)] = stream.runs(method)
+        for label, sign in SIGNS.items():
+            runs[(network, part), label] = stream.runs("retta", hessian_sign=sign)
+    runs[(network, "main"), "DeYO + TCC"] = streams[network, "main"].runs("retta", ssm_weight=0)
 
-networks = {"GroupNorm": lab.benchmark("label_shift_gn"), "ViT": lab.benchmark("label_shift_vit")}
-methods = {
-    "short": ["source", "tent", "eata", "sar", "deyo", "aea", "retta"],
-    "sweep": ["source", "tent", "deyo", "aea", "retta"],
-    "few_batches": ["memo", "tea"],
-}
-runs |= {
-    ((network, budget), report.title(method)): lab.benchmark(whole.name, budget).runs(method)
-    for network, whole in networks.items()
-    for budget in methods
-    for method in methods[budget]
-}
+FRAGILE = {"Fragile GroupNorm": "label_shift_gn", "Fragile ViT": "label_shift_vit"}
+methods = {"sweep": ["source", "tent", "deyo", "aea", "retta"], "few_batches": ["memo", "tea"]}
+for network, name in FRAGILE.items():
+    for budget, names in methods.items():
+        for method in names:
+            runs[(network, budget), report.title(method)] = lab.benchmark(name, budget).runs(method)
 
 # %% tags=["hide-cell"]
 rows = report.blocks(lab.records(runs))
-quoted = report.published("retta", 2).rename(report.title)
+main, every = ({n: rows[n, part] for n in NETWORKS} for part in ("main", "every"))
+quoted = report.published("retta", 2).rename(report.title).rename({"ReTTA": PRINTED})
 paper = {"GroupNorm": quoted.loc["resnet50_gn"], "ViT": quoted.loc["vit_base_16"]}
-part = {n: report.common_part(rows[n, "short"] | rows[n, "few_batches"]) for n in networks}
-gate = report.Gate.of(rows["gate"], "DeYO", still="Source")
+paper_lead = {n: table.loc[PRINTED] - table.loc["DeYO"] for n, table in paper.items()}
+gates = {n: report.Gate.of(rows[n, "gate"], "DeYO", still="Source") for n in NETWORKS}
 
 # %% [markdown]
 # ## The gate
 
 # %% tags=["hide-input"]
-report.accuracy_table(rows["gate"], benchmark=held_out)
+report.summary_table({network: rows[network, "gate"] for network in NETWORKS})
 
 # %% tags=["remove-input"]
-lost = [record.run.shift.corruption for record in rows["gate"]["DeYO"] if record.collapsed]
+seeds_tried = len(streams["GroupNorm", "gate"].seeds)
+lost = [r.run.shift.corruption for r in rows["GroupNorm", "gate"]["DeYO"] if r.collapsed]
 report.checked(
     lab,
     f"""
-    DeYO leads Source by {gate.lead:points}, so the network passes. DeYO also collapses now and
-    then: on {len(lost)} of {len(held_out.seeds)} seeds of Gaussian blur, and on no other stream.
-    One such run left the gate undecided at three seeds. We then fixed their number at
-    {len(held_out.seeds)}, before we had any result of ReTTA on this network.
+    Both pass. DeYO leads Source by {gates["GroupNorm"].lead:points} with GroupNorm, and by
+    {gates["ViT"].lead:points} on the ViT.
+
+    With GroupNorm, DeYO also collapses now and then: on {len(lost)} of {seeds_tried} seeds of
+    Gaussian blur, and on no other stream. One such run left the gate undecided at three seeds. We
+    then fixed their number at {seeds_tried}, before we had any result of ReTTA on this network.
     """,
-    gate.lead.sign > 0,
+    all(gate.lead.sign > 0 for gate in gates.values()),
     set(lost) == {"gaussian_blur"},
 )
 
 # %% [markdown]
 # ## The result
 #
-# The quoted rows are on other data and another network, so compare their order and not their level.
+# First comes a ResNet with GroupNorm, and then a ViT. The quoted rows are on other data and larger
+# networks, so compare their order and not their level.
 
 # %% tags=["hide-input"]
-as_printed = paper["GroupNorm"].rename({"ReTTA": "ReTTA, as printed"})
-report.accuracy_table(rows["main"], as_printed, main)
+report.accuracy_table(main["GroupNorm"], paper["GroupNorm"], streams["GroupNorm", "main"])
+
+# %% tags=["hide-input"]
+report.accuracy_table(main["ViT"], paper["ViT"], streams["ViT", "main"])
 
 # %% [markdown]
 # What does score matching add? Its *share* is the length of its part of the step, as a percentage
@@ -130,12 +137,13 @@ report.accuracy_table(rows["main"], as_printed, main)
 
 # %% tags=["hide-input"]
 cells = {
-    label: {
-        "Share (%)": f"{100 * report.ssm_share(rows['main'][label]):.0f}",
-        "Over DeYO + TCC": report.margin(rows["main"], label, "DeYO + TCC").text(),
-        "Over DeYO": report.margin(rows["main"], label, "DeYO").text(),
+    f"{network}, {sign} sign": {
+        "Share (%)": f"{100 * report.ssm_share(main[network][label]):.1f}",
+        "Over DeYO + TCC": report.margin(main[network], label, "DeYO + TCC").text(),
+        "Over DeYO": report.margin(main[network], label, "DeYO").text(),
     }
-    for label in signs
+    for network in NETWORKS
+    for label, sign in SIGNS.items()
 }
 report.Table(
     pd.DataFrame(cells).T,
@@ -143,117 +151,147 @@ report.Table(
     title="What score matching adds, with each sign",
 )
 
+
 # %% tags=["remove-input"]
-printed, corrected = signs
-gains = (paper["GroupNorm"].loc["ReTTA"] - paper["GroupNorm"].loc["DeYO"]).drop("mean")
-behind = report.margin(rows["main"], "EATA", printed)
+def collapsed_on(records: list[Record]) -> list[str]:
+    return [record.run.shift.corruption for record in records if record.collapsed]
+
+
+four = list(streams["ViT", "main"].corruptions)
+largest = {n: set(lead.drop("mean").nlargest(2).index) for n, lead in paper_lead.items()}
+behind = report.margin(main["GroupNorm"], "EATA", PRINTED)
+lost = {label: collapsed_on(row) for label, row in main["ViT"].items()}
+on_contrast = report.margin(main["ViT"], PRINTED, "DeYO").only(four[-1:])
 report.checked(
     lab,
     f"""
-    These runs show no clear gain from score matching. With the printed sign it takes part in the
-    step, and the result cannot be told from DeYO's. With the corrected sign it is almost off.
+    These runs show no clear gain from score matching, on either network. With the printed sign it
+    takes part in the step, and the result cannot be told from DeYO's. With the corrected sign its
+    share is under 5 %.
 
-    DeYO did not collapse here; [another page](retta_figure_collapse) has a stream where it does.
-    The paper's two largest gains are on [zoom blur and fog](retta_figure_zoom_fog), which are not
-    among these four.
+    The paper's largest gains are on corruptions that are not among these four: [zoom blur and
+    fog](retta_figure_zoom_fog) with GroupNorm, and shot noise and zoom blur on the ViT. On these
+    four its lead is only {paper_lead["GroupNorm"][four].mean():.1f} and
+    {paper_lead["ViT"][four].mean():.1f} points.
 
-    On this network EATA is ahead of ReTTA as printed, by {behind:points}. The paper finds the
-    opposite order.
+    With GroupNorm, DeYO did not collapse here; [another page](retta_figure_collapse) has a stream
+    where it does. EATA is ahead of ReTTA as printed on that network, by {behind:points}. The paper
+    finds the opposite order.
+
+    On the ViT under contrast, DeYO ends collapsed with {len(lost["DeYO"])} of the three seeds, and
+    ReTTA as printed with none. That is the paper's direction, but from too few runs to count:
+    ReTTA's lead there is {on_contrast:points}.
     """,
-    *(report.margin(rows["main"], s, b).sign == 0 for s in signs for b in ("DeYO", "DeYO + TCC")),
-    report.ssm_share(rows["main"][corrected]) < 0.05 < report.ssm_share(rows["main"][printed]),
-    not any(record.collapsed for record in rows["main"]["DeYO"]),
-    set(gains.nlargest(2).index) == {"zoom_blur", "fog"},
+    *(
+        report.margin(main[network], label, rival).sign == 0
+        for network in NETWORKS
+        for label in SIGNS
+        for rival in ("DeYO", "DeYO + TCC")
+    ),
+    *(report.ssm_share(m[CORRECTED]) < 0.05 < report.ssm_share(m[PRINTED]) for m in main.values()),
+    largest == {"GroupNorm": {"zoom_blur", "fog"}, "ViT": {"shot_noise", "zoom_blur"}},
+    not collapsed_on(main["GroupNorm"]["DeYO"]),
     behind.sign > 0,
-    paper["GroupNorm"].loc["ReTTA", "mean"] > paper["GroupNorm"].loc["EATA", "mean"],
+    paper["GroupNorm"].loc[PRINTED, "mean"] > paper["GroupNorm"].loc["EATA", "mean"],
+    set(lost["DeYO"]) == set(four[-1:]) == {"contrast"} and not lost[PRINTED],
+    on_contrast.sign == 0,
 )
 
 # %% [markdown]
-# ### All fifteen corruptions
+# ## All fifteen corruptions
 #
 # These have one seed. Under label shift that gives [no interval](verdict_rule), and no verdict.
 
 # %% tags=["hide-input"]
-report.accuracy_table(rows["every"], as_printed, every)
+report.accuracy_table(every["GroupNorm"], paper["GroupNorm"], streams["GroupNorm", "every"])
 
 # %% tags=["remove-input"]
-collapses = {
-    label: [record.run.shift.corruption for record in row if record.collapsed]
-    for label, row in rows["every"].items()
-}
-leads = [report.margin(rows["every"], label, "DeYO") for label in signs]
+lost = {label: collapsed_on(row) for label, row in every["GroupNorm"].items()}
+leads = {label: report.margin(every["GroupNorm"], label, "DeYO") for label in SIGNS}
 report.checked(
     lab,
     f"""
-    With this seed ReTTA's margin over DeYO is {leads[0]:points} as printed, and {leads[1]:points}
-    corrected. DeYO collapses on glass blur alone, and so does ReTTA with either sign. EATA is the
-    most accurate, and never collapses. AEA collapses on {len(collapses["AEA"])} corruptions and
-    TENT on {len(collapses["TENT"])}; AEA's paper makes no claim about label shift.
+    With GroupNorm and this seed, ReTTA's margin over DeYO is {leads[PRINTED]:points} as printed,
+    and {leads[CORRECTED]:points} corrected. DeYO collapses on glass blur alone, and so does ReTTA
+    with either sign. EATA is the most accurate, and never collapses. AEA collapses on
+    {len(lost["AEA"])} corruptions and TENT on {len(lost["TENT"])}; AEA's paper makes no claim about
+    label shift.
     """,
-    all(collapses[label] == ["glass_blur"] for label in ("DeYO", *signs)),
-    report.mean_errors(rows["every"])["mean"].idxmin() == "EATA",
-    not collapses["EATA"],
+    all(lost[label] == ["glass_blur"] for label in ("DeYO", *SIGNS)),
+    report.mean_errors(every["GroupNorm"])["mean"].idxmin() == "EATA",
+    not lost["EATA"],
+)
+
+# %% tags=["hide-input"]
+report.accuracy_table(every["ViT"], paper["ViT"], streams["ViT", "every"])
+
+# %% tags=["remove-input"]
+lost = {label: collapsed_on(row) for label, row in every["ViT"].items()}
+leads = {label: report.margin(every["ViT"], label, "DeYO") for label in SIGNS}
+by_corruption = leads[PRINTED].repeats
+report.checked(
+    lab,
+    f"""
+    On the ViT, ReTTA's margin over DeYO is {leads[PRINTED]:points} as printed, and
+    {leads[CORRECTED]:points} corrected. Contrast gives most of it: on each other corruption, ReTTA
+    as printed is within a point of DeYO. Both collapse on fog. Our DeYO does not fail on shot noise
+    or zoom blur, so there it leaves ReTTA nothing to rescue.
+    """,
+    by_corruption.get("contrast", 0) > by_corruption.sum() / 2 > 0,
+    by_corruption.drop("contrast", errors="ignore").abs().max() < 1,
+    all(lost[label] == ["fog"] for label in ("DeYO", *SIGNS)),
+    report.margin(every["ViT"], "DeYO", "Source").repeats.filter(largest["ViT"]).min() > 0,
 )
 
 # %% [markdown]
 # ## Two fragile networks
 #
-# We trained a GroupNorm ResNet-26 and a small ViT on CIFAR-100 for a few epochs, with the optimiser
-# Muon. Each class's hundred images come in turn, and ReTTA has the corrected sign. The rates are
-# the paper's: 0.00025, and 0.001 on the ViT. We began with 0.001 on both, and moved the ResNet to
-# the paper's after seeing every method fall below Source.
-#
-# Each network has three columns: the start of all fifteen streams, whole streams of four
-# corruptions, and the few batches that MEMO and TEA saw.
+# We also trained a GroupNorm ResNet-26 and a small ViT from nothing, for a few epochs of CIFAR-100
+# with the optimiser Muon. ReTTA has the corrected sign here, and the rates are the paper's. We
+# began with 0.001 on both, and moved the ResNet to the paper's after seeing every method fall below
+# Source. MEMO and TEA are costly, and saw only the first few batches.
 
 # %% tags=["hide-input"]
 columns = {}
-for network in networks:
-    columns[network, "starts"] = rows[network, "short"]
-    columns[network, "whole"] = rows[network, "sweep"]
-    columns[network, "few batches"] = part[network]
+for network in FRAGILE:
+    whole = columns[network, "whole"] = rows[network, "sweep"]
+    columns[network, "few batches"] = report.common_part(whole | rows[network, "few_batches"])
 report.summary_table(columns)
 
 # %% tags=["remove-input"]
+whole = rows["Fragile GroupNorm", "sweep"]
 report.checked(
     lab,
     """
-    On the GroupNorm network's whole streams DeYO falls below Source, and ReTTA does not prevent
-    that. So a rate that suits one network can harm another of the same kind. It says little of the
-    paper's network, on which DeYO gains much.
+    On this ResNet DeYO falls below Source, and ReTTA does not prevent that. So a rate that suits
+    one network can harm another of the same kind. It says little of the paper's network, on which
+    DeYO gains much.
     """,
-    *(report.margin(rows["GroupNorm", "sweep"], m, "Source").mean < 0 for m in ("DeYO", "ReTTA")),
+    *(report.margin(whole, label, "Source").mean < 0 for label in ("DeYO", "ReTTA")),
 )
-
-# %% [markdown]
-# The transformer is our only stand-in for the second half of the paper's table.
-
-# %% tags=["hide-input"]
-report.accuracy_table(rows["ViT", "short"], paper["ViT"], networks["ViT"])
 
 # %% [markdown]
 # ## The claims
 #
-# The primary part has the sign as printed, since that is the paper's own formula. We fixed that,
-# and took the gate from the held-out corruptions, before we had any result of ReTTA on MEMO's
-# network.
+# The primary part has the GroupNorm network, and the sign as printed, since that is the paper's own
+# formula. We fixed that, and took each gate from the held-out corruptions, before we had any result
+# of ReTTA on that network.
 
 # %% tags=["hide-input"]
 claims = []
-for label in signs:
-    theirs = paper["GroupNorm"].loc["ReTTA"] - paper["GroupNorm"].loc["DeYO"]
-    text, ours = f"GroupNorm: {label}, beats DeYO", report.margin(rows["main"], label, "DeYO")
-    claims.append(report.Claim(24, text, ours, theirs, gate=gate, primary=not claims))
-for network, quoted in paper.items():
-    own_gate = report.Gate.of(rows[network, "sweep"], "DeYO", still="Source")
+for network, gate in gates.items():
+    for label in SIGNS:
+        text, ours = f"{network}: {label}, beats DeYO", report.margin(main[network], label, "DeYO")
+        theirs = paper_lead[network]
+        claims.append(report.Claim(24, text, ours, theirs, gate=gate, primary=not claims))
+for network, table in zip(FRAGILE, paper.values(), strict=True):
+    gate = report.Gate.of(rows[network, "sweep"], "DeYO", still="Source")
     ours = report.margin(rows[network, "sweep"], "ReTTA", "DeYO")
-    theirs = quoted.loc["ReTTA"] - quoted.loc["DeYO"]
-    text = f"Our fragile {network} network: ReTTA beats DeYO"
-    claims.append(report.Claim(24, text, ours, theirs, gate=own_gate))
-    ours = report.margin(part[network], "Source", "TEA")
-    theirs = quoted.loc["Source"] - quoted.loc["TEA"]
+    theirs = table.loc[PRINTED] - table.loc["DeYO"]
+    claims.append(report.Claim(24, f"{network}: ReTTA beats DeYO", ours, theirs, gate=gate))
+    ours = report.margin(columns[network, "few batches"], "Source", "TEA")
     text = f"{network}, under label shift: TEA falls below Source"
-    claims.append(report.Claim(23, text, ours, theirs, gate=own_gate))
+    claims.append(report.Claim(23, text, ours, table.loc["Source"] - table.loc["TEA"], gate=gate))
 report.verdicts(lab.scale, *claims)
 
 # %% tags=["remove-input"]

@@ -44,16 +44,15 @@ lab = Lab.of("retta_table_03", globals())
 # ## The runs
 #
 # These are the main streams of [Table 2](retta_table_02_label_shift), with its first seed: label
-# shift, on MEMO's GroupNorm network, which passed the gate there. A weight of zero switches a term
-# off.
+# shift, on the GroupNorm ResNet and the ViT that passed the gate there. A weight of zero switches
+# a term off.
 #
 # Score matching has [the sign that the slides print](chapter_notes). The corrected one leaves it
-# almost off on this network, and a term that is off cannot be weighed against another.
+# too weak on these networks for [the gate](verdict_rule), so it could not be weighed against TCC.
 
 # %% tags=["runs"]
-benchmarks = {"GroupNorm": "label_shift_gn_cifar10"}
-if lab.scale != "reduced":  # we have no small transformer that passes the gate
-    benchmarks["ViT"] = "label_shift_vit"
+benchmarks = {"GroupNorm": "label_shift_gn_cifar10", "ViT": "label_shift_vit_pretrained"}
+GATE_SEEDS = {"GroupNorm": "many_seeds", "ViT": "spread"}
 networks = {network: lab.benchmark(name, "sweep") for network, name in benchmarks.items()}
 variants = {
     "DeYO": ("deyo", {}),
@@ -68,7 +67,7 @@ runs = {
 }
 gate_runs = {}
 for network, name in benchmarks.items():
-    held_out = lab.benchmark(name, "many_seeds").replace(corruptions=HELD_OUT)
+    held_out = lab.benchmark(name, GATE_SEEDS[network]).replace(corruptions=HELD_OUT)
     gate_runs |= {(network, report.title(m)): held_out.runs(m) for m in ("source", "deyo")}
 
 # %% [markdown]
@@ -86,6 +85,19 @@ paper = paper.rename(index=names, columns={"resnet50_gn": "GroupNorm", "vit_base
 settings = " ".join(report.caption(rows[network], stream) for network, stream in networks.items())
 notes, title = "Mean online accuracy in %.", "Accuracy under label shift, term by term"
 report.mean_table(frame, "network", "accuracy", notes, settings, paper, title=title)
+
+# %% tags=["remove-input"]
+gains = report.margin(rows["ViT"], "DeYO + SSM", "DeYO").repeats
+report.checked(
+    lab,
+    f"""
+    On the ViT, score matching alone gains {gains.max():.1f} points on contrast, and moves each
+    other corruption by less than one. These runs have one seed, which under label shift gives no
+    interval. [Table 2](retta_table_02_label_shift) has three seeds for all but that row.
+    """,
+    gains.idxmax() == "contrast",
+    gains.drop(gains.idxmax()).abs().max() < 1,
+)
 
 # %% [markdown]
 # ## The claims

@@ -105,7 +105,8 @@ lab = Lab.of("verdict_rule", globals())
 # 1. **the baseline does not work here.** The rival, or else the method that the paper builds on,
 #    must beat a row that learns nothing, with an interval above zero (or a mean, where there is no
 #    interval). That row is BN where the paper has one, and else the unadapted model. For
-#    [MEMO's network](retta_table_02_label_shift) this is asked on held-out corruptions.
+#    [MEMO's network and the ViT-Tiny](retta_table_02_label_shift) this is asked on held-out
+#    corruptions.
 # 2. **an added term is inactive.** ReTTA's score matching, with its weight, must average 5 % of
 #    the length of entropy's gradient. AEA's LCS must have a confident sample on 5 % of its steps.
 # 3. **the stream is too short.** It needs 5,000 images of each corruption, which is half of the
