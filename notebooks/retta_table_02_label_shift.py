@@ -159,6 +159,7 @@ def collapsed_on(records: list[Record]) -> list[str]:
 
 four = list(streams["ViT", "main"].corruptions)
 largest = {n: set(lead.drop("mean").nlargest(2).index) for n, lead in paper_lead.items()}
+on_four = {network: lead.reindex(four).mean() for network, lead in paper_lead.items()}
 behind = report.margin(main["GroupNorm"], "EATA", PRINTED)
 lost = {label: collapsed_on(row) for label, row in main["ViT"].items()}
 on_contrast = report.margin(main["ViT"], PRINTED, "DeYO").only(four[-1:])
@@ -171,8 +172,7 @@ report.checked(
 
     The paper's largest gains are on corruptions that are not among these four: [zoom blur and
     fog](retta_figure_zoom_fog) with GroupNorm, and shot noise and zoom blur on the ViT. On these
-    four its lead is only {paper_lead["GroupNorm"][four].mean():.1f} and
-    {paper_lead["ViT"][four].mean():.1f} points.
+    four its lead is only {on_four["GroupNorm"]:.1f} and {on_four["ViT"]:.1f} points.
 
     With GroupNorm, DeYO did not collapse here; [another page](retta_figure_collapse) has a stream
     where it does. EATA is ahead of ReTTA as printed on that network, by {behind:points}. The paper
@@ -234,12 +234,13 @@ report.checked(
     f"""
     On the ViT, ReTTA's margin over DeYO is {leads[PRINTED]:points} as printed, and
     {leads[CORRECTED]:points} corrected. Contrast gives most of it: on each other corruption, ReTTA
-    as printed is within a point of DeYO. Both collapse on fog. Our DeYO does not fail on shot noise
-    or zoom blur, so there it leaves ReTTA nothing to rescue.
+    as printed is within a point of DeYO. Each ends collapsed once: DeYO on contrast, and ReTTA as
+    printed on fog. Our DeYO does not fail on shot noise or zoom blur, so there it leaves ReTTA
+    nothing to rescue.
     """,
     by_corruption.get("contrast", 0) > by_corruption.sum() / 2 > 0,
     by_corruption.drop("contrast", errors="ignore").abs().max() < 1,
-    all(lost[label] == ["fog"] for label in ("DeYO", *SIGNS)),
+    (lost["DeYO"], lost[PRINTED]) == (["contrast"], ["fog"]),
     report.margin(every["ViT"], "DeYO", "Source").repeats.filter(largest["ViT"]).min() > 0,
 )
 

@@ -125,7 +125,9 @@ MODELS: dict[str, Source] = {
         side=64,
         epochs=8,
         images_per_epoch=10_000,
-        **_ADAMW_ON_A_VIT | {"lr": 3e-4},
+        norm="layer",
+        lr=3e-4,
+        weight_decay=0.05,
     ),
     "tuned_vit_small_cifar10": _fine_tuned(
         "cifar10", _VIT_SMALL, side=64, epochs=5, images_per_epoch=5000, **_ADAMW_ON_A_VIT
