@@ -123,7 +123,8 @@ report.checked(
 # ## The result
 #
 # First comes a ResNet with GroupNorm, and then a ViT. The quoted rows are on other data and larger
-# networks, so compare their order and not their level.
+# networks, so compare their order and not their level. Each seed gives the ViT another half of the
+# classes, so its rows vary together, and their differences vary much less.
 
 # %% tags=["hide-input"]
 report.accuracy_table(main["GroupNorm"], paper["GroupNorm"], streams["GroupNorm", "main"])
@@ -172,15 +173,15 @@ report.checked(
 
     The paper's largest gains are on corruptions that are not among these four: [zoom blur and
     fog](retta_figure_zoom_fog) with GroupNorm, and shot noise and zoom blur on the ViT. On these
-    four its lead is only {on_four["GroupNorm"]:.1f} and {on_four["ViT"]:.1f} points.
+    four its lead is {on_four["GroupNorm"]:.2f} and {on_four["ViT"]:.2f} points.
 
     With GroupNorm, DeYO did not collapse here; [another page](retta_figure_collapse) has a stream
     where it does. EATA is ahead of ReTTA as printed on that network, by {behind:points}. The paper
     finds the opposite order.
 
-    On the ViT under contrast, DeYO ends collapsed with {len(lost["DeYO"])} of the three seeds, and
+    On the ViT under contrast, DeYO ends collapsed with {len(lost["DeYO"])} of the 3 seeds, and
     ReTTA as printed with none. That is the paper's direction, but from too few runs to count:
-    ReTTA's lead there is {on_contrast:points}.
+    ReTTA's lead there is {on_contrast:points}, and on average both are below Source.
     """,
     *(
         report.margin(main[network], label, rival).sign == 0
@@ -195,6 +196,7 @@ report.checked(
     paper["GroupNorm"].loc[PRINTED, "mean"] > paper["GroupNorm"].loc["EATA", "mean"],
     set(lost["DeYO"]) == set(four[-1:]) == {"contrast"} and not lost[PRINTED],
     on_contrast.sign == 0,
+    *(report.margin(main["ViT"], m, "Source").only(four[-1:]).mean < 0 for m in ("DeYO", PRINTED)),
 )
 
 # %% [markdown]
