@@ -117,7 +117,7 @@ report.checked(
     where the paper has {retta_lead:.1f}. These runs do not show that the lead comes from its energy
     term. When [the classes come one at a time](retta_table_02_label_shift), the margin on four
     corruptions is {printed[1].text()} with a convolutional network, and {printed[2].text()} with a
-    transformer. On one stream of the first, where DeYO sometimes
+    transformer. On one stream of the convolutional network, where DeYO sometimes
     *collapses*, and ends up giving most images the same class, ReTTA
     [does so more often](retta_figure_collapse): in {lost["as printed"]} of {len(blurred.seeds)}
     runs, against {lost["DeYO"]}.

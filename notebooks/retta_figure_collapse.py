@@ -104,14 +104,16 @@ report.checked(
     **Here ReTTA, as printed, collapses more often than DeYO:** in {counts["ReTTA"]} runs of
     {len(lost)}, against DeYO's {counts["DeYO"]}. It collapses on every order on which DeYO does.
     With TCC alone the count is {counts["DeYO + TCC"]}, and with score matching alone it is
-    {counts["DeYO + SSM"]}. Only with both terms is the accuracy clearly below DeYO's.
+    {counts["DeYO + SSM"]}. Only with both terms is the accuracy clearly below DeYO's. It is
+    then also clearly below that with TCC alone.
 
     This is one small network, one corruption and one learning rate, with a ReTTA that we wrote from
     its formulas. It gives no verdict on the paper, whose network may behave otherwise.
     """,
     report.margin(rows, "ReTTA", "DeYO").sign < 0,
     *(report.margin(rows, f"DeYO + {term}", "DeYO").sign == 0 for term in ("TCC", "SSM")),
-    counts["ReTTA"] > counts["DeYO"] > 0,
+    report.margin(rows, "ReTTA", "DeYO + TCC").sign < 0,
+    counts["ReTTA"] > counts["DeYO + TCC"] >= counts["DeYO"] > 0,
     lost["ReTTA"][lost["DeYO"]].all(),
     report.ssm_share(rows["ReTTA"]) > 0.05,
 )

@@ -159,11 +159,12 @@ def collapsed_on(records: list[Record]) -> list[str]:
 
 
 four = list(streams["ViT", "main"].corruptions)
+digital = four[-1:]  # the last family's one corruption, which is contrast
 largest = {n: set(lead.drop("mean").nlargest(2).index) for n, lead in paper_lead.items()}
 on_four = {network: lead.reindex(four).mean() for network, lead in paper_lead.items()}
 behind = report.margin(main["GroupNorm"], "EATA", PRINTED)
 lost = {label: collapsed_on(row) for label, row in main["ViT"].items()}
-on_contrast = report.margin(main["ViT"], PRINTED, "DeYO").only(four[-1:])
+on_contrast = report.margin(main["ViT"], PRINTED, "DeYO").only(digital)
 report.checked(
     lab,
     f"""
@@ -194,9 +195,9 @@ report.checked(
     not collapsed_on(main["GroupNorm"]["DeYO"]),
     behind.sign > 0,
     paper["GroupNorm"].loc[PRINTED, "mean"] > paper["GroupNorm"].loc["EATA", "mean"],
-    set(lost["DeYO"]) == set(four[-1:]) == {"contrast"} and not lost[PRINTED],
+    set(lost["DeYO"]) == set(digital) == {"contrast"} and not lost[PRINTED],
     on_contrast.sign == 0,
-    *(report.margin(main["ViT"], m, "Source").only(four[-1:]).mean < 0 for m in ("DeYO", PRINTED)),
+    *(report.margin(main["ViT"], m, "Source").only(digital).mean < 0 for m in ("DeYO", PRINTED)),
 )
 
 # %% [markdown]

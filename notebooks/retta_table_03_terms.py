@@ -93,7 +93,7 @@ report.checked(
     f"""
     On the ViT, score matching alone gains {gains.max():.1f} points on contrast, and moves each
     other corruption by less than one. These runs have one seed, which under label shift gives no
-    interval. [Table 2](retta_table_02_label_shift) has three seeds for all but that row.
+    interval. [Table 2](retta_table_02_label_shift) has three seeds for the other three rows.
     """,
     gains.idxmax() == "contrast",
     gains.drop(gains.idxmax()).abs().max() < 1,

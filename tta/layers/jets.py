@@ -59,8 +59,14 @@ def gelu(x: Jet) -> Jet:
 class _Gelu(torch.autograd.Function):
     """`chain` for GELU, with its gradient written out.
 
-    These are a ViT's widest tensors, and this keeps only three of them for the backward pass. With
-    φ the normal density, f″ = (2 − x²)·φ and f‴ = −x·(f″ + 2φ).
+    These are a ViT's widest tensors, and this keeps only three of them for the backward pass.
+    The arithmetic is in place for the same reason. With φ the normal density and Φ its integral:
+
+        slope      f′ = Φ + x·φ
+        curvature  f″ = (2 − x²)·φ
+        third      f‴ = −x·(f″ + 2φ)
+
+    The outputs are f, f′·first, and f′·second + f″·first².
     """
 
     @staticmethod
@@ -70,6 +76,7 @@ class _Gelu(torch.autograd.Function):
         slope = x.div(math.sqrt(2)).erf_().add_(1).div_(2).addcmul_(x, density)
         curvature = square.neg_().add_(2).mul_(density)
         third = density.mul_(-2).sub_(curvature).mul_(x)
+        # The derivatives by x of the second and third outputs.
         first_by_x = curvature * first
         second_by_x = third.mul_(first).mul_(first).addcmul_(curvature, second)
         ctx.save_for_backward(slope, first_by_x, second_by_x)
