@@ -95,6 +95,14 @@ def _label_shift(
     }
 
 
+def _mild(model: str) -> Scales:
+    return {
+        "smoke": _on_digits(**_RETTA_ON_DIGITS),
+        "reduced": _regenerated(model, "cifar100", protocol="standard"),
+        "paper": _released("resnet50_imagenet", "imagenet", protocol="imagenet"),
+    }
+
+
 def _lifelong() -> Scales:
     """With EATA's penalty on forgetting, which the standard protocol leaves off."""
     on_eata = {"eata": {"fisher_weight": 1.0}, "retta": {"base": "eata", "fisher_weight": 1.0}}
@@ -223,11 +231,8 @@ BENCHMARKS: dict[str, Scales] = {
         "reduced": _frames("tuned_segmenter_camvid", "camvid", _FOUR),
         "paper": _frames("deeplab_gta5", "cityscapes"),
     },
-    "mild": {
-        "smoke": _on_digits(**_RETTA_ON_DIGITS),
-        "reduced": _regenerated("resnet26_cifar100", "cifar100", protocol="standard"),
-        "paper": _released("resnet50_imagenet", "imagenet", protocol="imagenet"),
-    },
+    "mild": _mild("resnet26_cifar100"),
+    "mild_resnet56": _mild("resnet56_cifar100_chenyaofo"),
     "lifelong": _lifelong(),
     "label_shift_gn": _label_shift(
         "resnet8_gn_digits", "resnet26_gn_cifar100", "resnet50_gn_imagenet", lr=2.5e-4
