@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
+import tta
 from tta.files import cache_dir, file_hash
 from tta.models.published import CHECKPOINTS, install_checkpoint, load_file
 from tta.runs import Lab
@@ -61,3 +62,8 @@ def test_the_clean_error_is_the_known_one(tmp_path, name, published):
     (record,) = lab.records({"": runs})[""]
     print(name, record.error)
     assert record.error == pytest.approx(published, abs=0.015)
+
+
+def test_ttt_says_that_a_checkpoint_has_no_rotation_head():
+    with pytest.raises(ValueError, match="ttt needs a rotation head"):
+        tta.adapt(CHECKPOINTS["resnet20_cifar10_aea"].build(), "ttt")

@@ -79,6 +79,11 @@ class CifarResNet(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         return self.classifier(self.pool(self.layer3(self.trunk(images))))
 
-    def rotation_logits(self, images: Tensor) -> Tensor:
-        """Logits for 0 to 3 quarter turns anticlockwise."""
-        return self.rotation_head(self.trunk(images))
+    @property
+    def rotation_logits(self) -> Callable[[Tensor], Tensor]:
+        """From images to logits for 0 to 3 quarter turns anticlockwise.
+
+        A network without the head lacks this attribute too, which is how TTT can tell.
+        """
+        head = self.rotation_head
+        return lambda images: head(self.trunk(images))
