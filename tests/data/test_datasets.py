@@ -7,6 +7,7 @@ import os
 import pickle
 import tarfile
 import threading
+from dataclasses import replace
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
@@ -15,6 +16,7 @@ from miniatures import change_layout
 from PIL import Image
 
 from tta.data.clean import install_clean, load_split
+from tta.data.corruptions import corrupt
 from tta.data.families.cifar import _CIFAR10
 from tta.data.images import LabelledImages
 from tta.data.shifts import Shift
@@ -137,6 +139,14 @@ def test_images_stored_as_jpeg_are_those_of_a_file_at_quality_85(tmp_path):
     Image.fromarray(plain[7]).save(file := io.BytesIO(), "JPEG", quality=85)
     assert np.array_equal(stored[7], Image.open(file))
     assert not np.array_equal(stored[7], plain[7])
+
+
+def test_draws_share_no_pass(tmp_path):
+    clean = load_split("digits", "test", tmp_path).images
+    second = Shift("digits", "gaussian_noise", 5, "regenerated", passes=2, draw=2)
+    by_hand = [corrupt(clean, "gaussian_noise", 5, seed) for seed in (2, 3)]
+    replace(second, draw=None).load(tmp_path)  # its cache must not be taken for the second's
+    assert np.array_equal(second.load(tmp_path).images, np.concatenate(by_hand))
 
 
 def test_a_second_pass_has_the_same_images_corrupted_anew(tmp_path):

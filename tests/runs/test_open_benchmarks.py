@@ -71,6 +71,15 @@ def test_a_notebooks_class_runs_in_workers_and_an_edit_retires_its_records(lab, 
     assert "weights = [1.0, 2.0]" in report.error_table(records).caption
 
 
+def test_another_draw_is_other_images_that_cannot_be_paired_with_the_first(lab, fog):
+    rows = lab.records({draw: fog.replace(draw=draw).runs("source") for draw in (1, 2)})
+    assert [record.run for record in rows[1]] == fog.runs("source")
+    assert rows[1][0].batches["entropy"] != rows[2][0].batches["entropy"]
+    assert ["draw 2" in report.caption({"": row}) for row in rows.values()] == [False, True]
+    with pytest.raises(ValueError, match="not scored on the same images"):
+        report.margin(rows, 1, 2)
+
+
 def test_a_module_scores_as_its_name_does(lab, fog, module):
     named, own = (only(lab, b.runs("tent")) for b in (fog, fog.replace(model=module)))
     assert own.batches["entropy"] == named.batches["entropy"]
@@ -119,6 +128,7 @@ def test_a_timm_name_is_keyed_by_its_tag_with_no_download():
         ({"concentration": 0.1}, 'needs order="dirichlet"'),
         ({"mixed": True, "gradual": True}, "Choose one"),
         ({"gradual": True, "severity": 3}, "all five"),
+        ({"draw": 2, "origin": "released"}, "only one draw"),
     ],
 )
 def test_what_would_be_wrong_or_without_effect_is_refused(fog, changes, message):

@@ -40,6 +40,7 @@ class Shift:
     resized: bool | None = None  # after corrupting, to 256 px and cropped to 224, as TTAB does
     as_jpeg: bool | None = None  # regenerated images are stored as the released ones were
     folder: OwnFolder | None = None  # if the dataset is a user's
+    draw: int | None = None  # of the corruption's random numbers; None is the first
 
     @property
     def facts(self) -> Dataset:
@@ -81,9 +82,15 @@ class Shift:
         return self.folder.load(data) if self.folder else load_split(self.dataset, "test", data)
 
     def _regenerated(self, data: Path) -> LabelledImages:
-        clean, passes = self._test_split(data), range(self.passes or 1)
-        labels = np.concatenate([clean.labels for _ in passes])
-        steps = {f"-x{self.passes}": self.passes, "-jpeg": self.as_jpeg, "-resized": self.resized}
+        clean, passes, draw = self._test_split(data), self.passes or 1, self.draw or 1
+        seeds = range((draw - 1) * passes, draw * passes)
+        labels = np.concatenate([clean.labels for _ in seeds])
+        steps = {
+            f"-x{self.passes}": self.passes,
+            "-jpeg": self.as_jpeg,
+            "-resized": self.resized,
+            f"-draw{self.draw}": self.draw,
+        }
         variant = "".join(name for name, taken in steps.items() if taken)
         folder = data / self.dataset / f"regenerated-{self.revision}"
         path = folder / f"{self.corruption}-{self.severity}{variant}.npy"
@@ -91,7 +98,7 @@ class Shift:
             try:
                 return LabelledImages(np.load(path, "r"), labels)  # mapped: workers share it
             except (OSError, ValueError, EOFError):  # absent or damaged
-                images = np.concatenate([self._corrupted(clean.images, seed) for seed in passes])
+                images = np.concatenate([self._corrupted(clean.images, seed) for seed in seeds])
             with atomic_write(path) as file:
                 np.save(file, images)
         return LabelledImages(images, labels)

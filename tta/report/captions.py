@@ -124,6 +124,7 @@ def _cautions(run: Run) -> list[str]:
         f"After {count:,} the same images come again, shuffled and corrupted anew.": (
             bool(run.stream.passes) and run.stream.images > count
         ),
+        f"These corruptions are draw {run.shift.draw} of their random numbers.": run.shift.draw,
         "Like the released files, the corrupted images are stored as JPEG.": run.shift.as_jpeg,
         "Unlike the released files, ours are not stored as JPEG, so contrast may be milder.": (
             lossless

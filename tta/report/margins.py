@@ -193,7 +193,8 @@ def _scored_alike(records: Sequence[Record]) -> bool:
 
 def _scored_on(record: Record) -> tuple[object, ...]:
     shift, probe = record.run.shift, record.run.probe
-    return shift.dataset, shift.severity, shift.origin, probe.images if probe else record.run.stream
+    images = probe.images if probe else record.run.stream
+    return shift.dataset, shift.severity, shift.origin, shift.draw, images
 
 
 def amount(records: Sequence[Record], measure: Measure = accuracy) -> Margin:

@@ -46,6 +46,7 @@ class Benchmark(Frozen):
     concentration: PositiveFloat | None = None  # δ of the order "dirichlet"
     passes: PositiveInt | None = None  # over a small test set, corrupted anew for each
     as_jpeg: bool = False  # regenerated images are stored as the released ones were
+    draw: PositiveInt = 1  # another number corrupts the same images with other random numbers
     continual: bool = False  # the corruptions follow one another, with no reset
     gradual: bool = False  # likewise, each at severities 1 to 5 and back
     mixed: bool = False  # all the corruptions in one stream
@@ -171,6 +172,11 @@ class Benchmark(Frozen):
         for name, (met, what) in needs.items():
             if getattr(self, name) is not None and not met:
                 raise InputError(f"{name} is {getattr(self, name)!r}, but it needs {what}.")
+        if self.draw > 1 and self.origin == "released":
+            raise InputError(
+                f"draw is {self.draw}, but the released files are only one draw. "
+                'Give origin="regenerated".'
+            )
         if self.mixed and (self.gradual or self.probe):
             raise InputError("A mixed stream can be neither gradual nor probed. Choose one.")
         if self.gradual and self.severity != 5:
@@ -247,6 +253,7 @@ class Benchmark(Frozen):
             resized=(self.protocol == "ttab" and subject.facts.cropped_by_ttab) or None,
             as_jpeg=(self.as_jpeg and self.origin == "regenerated") or None,
             folder=subject.folder,
+            draw=self.draw if self.draw > 1 else None,
         )
 
 
