@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 import timm
 import torch
+from torch import nn
 
 from tta import report
 from tta.launch.notebooks import find_notebooks
 from tta.models.architectures.deeplab import DeepLabV2
+from tta.models.architectures.resnet import CifarResNet
 from tta.models.architectures.resnext import ResNeXt29
 from tta.models.catalogue import MODELS
 from tta.runs import Lab
@@ -63,6 +65,23 @@ def test_cifar_trains_by_the_full_recipe(paper, monkeypatch):
     miniatures.cifar_c(paper.data, monkeypatch)
     caption = report.caption(both(paper, "cifar100_c", images=4, corruptions=["fog"]))
     assert "CIFAR-100 under the released fog" in caption and "with a rotation head" in caption
+
+
+@pytest.mark.parametrize("own_stage", [True, False])
+def test_aeas_own_checkpoint_takes_the_place_of_a_training(paper, monkeypatch, own_stage):
+    miniatures.cifar_c(paper.data, monkeypatch, "cifar10", classes=10)
+    assert paper.benchmark("cifar10_c").model == "resnet26_cifar10_full"
+    main, turns = CifarResNet(10, rotation_head=False), nn.Linear(64, 4, bias=False)
+    head = [main.layer3, nn.AvgPool2d(8), nn.Flatten(), turns] if own_stage else [turns]
+    file = {"model": main.state_dict(), "head": nn.Sequential(*head).state_dict()}
+    torch.save(file, paper.data / "resnet26_bn_ssh_cifar10.pth")
+
+    records = both(paper, "cifar10_c", images=4, corruptions=["fog"])
+    assert "ResNet-26 (resnet26_bn_ssh_cifar10.pth)" in report.caption(records)
+    model = paper.workspace.load_model(records["AEA"][0].run.model).model
+    assert model.classifier.weight.equal(main.classifier.weight)
+    assert hasattr(model, "rotation_logits") == own_stage
+    assert not own_stage or model.rotation_head[-1].weight.equal(turns.weight)
 
 
 def test_the_continual_stream_reads_robustbenchs_file(paper, monkeypatch):

@@ -15,6 +15,7 @@ from tta.launch.compute import compute
 from tta.launch.local import Local
 from tta.launch.slurm import Slurm
 from tta.launch.staleness import check_records
+from tta.models.published import published_if_here
 from tta.runs.benchmark import Benchmark
 from tta.runs.record import Record
 from tta.runs.run import Frozen, Run
@@ -119,9 +120,9 @@ class Lab(Frozen):
         if budget:
             require_known("budget", budget, budgets)
         part = budgets[budget] if budget else {}
-        return BENCHMARKS[name][self.scale].replace(
-            name=name, budget=budget, **part | self._overrides()
-        )
+        whole = BENCHMARKS[name][self.scale]
+        model = published_if_here(whole.model, self.workspace.data)
+        return whole.replace(model=model, name=name, budget=budget, **part | self._overrides())
 
     def records(self, runs: Mapping[Label, Sequence[Run]]) -> dict[Label, list[Record]]:
         """The records of each labelled group of runs."""

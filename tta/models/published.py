@@ -21,9 +21,10 @@ from tta.models.architectures.resnet import CifarResNet
 from tta.models.architectures.resnext import ResNeXt29
 from tta.models.checkpoints import SourceModel
 from tta.models.recipes import Pretrained, WeightFile
-from tta.models.weight_files import load_weights, read_weights, without_wrappers
+from tta.models.weight_files import State, load_weights, read_weights, without_wrappers
 
 _GITHUB = "https://raw.githubusercontent.com"
+_AEA = f"{_GITHUB}/wonjeongchoi/AEA/82550c5063e8732b6beff45c16217b58ade72a11/pretrain/ckpt"
 _STATISTICS = ("mu", "sigma")  # RobustBench may store them in the model; we normalise outside it
 
 
@@ -81,14 +82,24 @@ CHECKPOINTS = {
         WeightFile(
             "resnet20_bn_ssh_cifar10.pth",
             "AEA's ResNet-20",
-            f"{_GITHUB}/wonjeongchoi/AEA/82550c5063e8732b6beff45c16217b58ade72a11"
-            "/pretrain/ckpt/resnet20_bn_ssh_cifar10.pth",
+            f"{_AEA}/resnet20_bn_ssh_cifar10.pth",
         ),
         "cifar10",
         partial(CifarResNet, classes=10, blocks=3, rotation_head=False),
         DATASETS["cifar10"].mean,
         DATASETS["cifar10"].std,
         sha256="5ebdd5fcb7f44f39bc3e6b765834cb30e4eea244bfa8414de013a0fc251af994",
+    ),
+    "resnet26_cifar10_aea": Checkpoint(  # the one that their README runs
+        WeightFile(
+            "resnet26_bn_ssh_cifar10.pth",
+            "ResNet-26",
+            f"{_AEA}/resnet26_bn_ssh_cifar10.pth",
+        ),
+        "cifar10",
+        partial(CifarResNet, classes=10, blocks=4),
+        DATASETS["cifar10"].mean,
+        DATASETS["cifar10"].std,
     ),
     "resnet56_cifar100_chenyaofo": Checkpoint(  # under the three-clause BSD licence
         WeightFile(
@@ -110,6 +121,13 @@ CHECKPOINTS = {
     ),
 }
 DOWNLOADABLE = tuple(name for name, checkpoint in CHECKPOINTS.items() if checkpoint.sha256)
+_INSTEAD_OF_TRAINING = {"resnet26_cifar10_full": "resnet26_cifar10_aea"}
+
+
+def published_if_here(model: str, data: Path) -> str:
+    """The authors' own checkpoint, if `data` has it, for a model that repeats their training."""
+    theirs = _INSTEAD_OF_TRAINING.get(model)
+    return theirs if theirs and folder_with(data, CHECKPOINTS[theirs].source.file) else model
 
 
 def install_checkpoint(name: str, data: Path, source: Path | None = None) -> Path:
@@ -156,9 +174,22 @@ def load_file(name: str, data: Path) -> SourceModel:
             key = key.replace(theirs, ours)
         if key not in _STATISTICS:
             state[key] = tensor
+    if hasattr(model, "rotation_head"):
+        state |= _rotation_head(model, path)
     load_weights(model, state, str(path))
     weights = weight_hash(model.state_dict())
     return SourceModel(model.eval(), checkpoint.mean, checkpoint.std, weights)
+
+
+def _rotation_head(model: nn.Module, path: Path) -> State:
+    """TTAB stores it apart. If the file's is of another kind, the model does without one."""
+    stored = without_wrappers(read_weights(path, "head"))
+    head = {f"rotation_head.{key}": tensor for key, tensor in stored.items()}
+    if "rotation_head.3.weight" not in head:
+        del model.rotation_head
+        return {}
+    head["rotation_head.2.weight"] = head.pop("rotation_head.3.weight")  # we have no flattening
+    return head
 
 
 def _how_to_get(name: str, data: Path) -> str:
