@@ -151,7 +151,7 @@ assert ssm_weight(g_E, -g_S) == 0
 {"λ₁": f"{weight:.0e}", "share": round(weight * 10_000, 2)}
 
 # %% [markdown]
-# This is our derivation from the slides' formula. On our networks [$r$ is
+# This is our derivation from the slides' formula. On our small networks [$r$ is
 # mostly large](retta_figure_lambda1), so this book judges whether the term is active by its share,
 # and not by $\lambda_1$.
 #

@@ -56,8 +56,8 @@ lab = Lab.of("retta_figure_lambda1", globals())
 # So a long $g_S$ that leans the way of $g_E$, with $r c \ge 1$, is dropped altogether. Since $r$
 # depends on the network, we look at the paper's own for a few batches of each corruption, and at
 # the whole streams of [Table 1](retta_table_01_mild). The paper's network also has that table's
-# runs, on four corruptions. It has only [the corrected sign](chapter_notes) of the curvature, and
-# our network has both.
+# longer runs: two corruptions with [each sign](chapter_notes) of the curvature, and four with the
+# corrected one.
 
 # %% tags=["runs"]
 first, imagenet = lab.benchmark("imagenet_c", "first_images"), lab.benchmark("imagenet_c")
@@ -69,7 +69,12 @@ drawn = {
     for name, benchmark in benchmarks.items()
 }
 longer = {"ReTTA": imagenet.runs("retta")}
-runs = drawn | longer
+as_jpeg = lab.benchmark("imagenet_c_as_jpeg")
+by_sign = {
+    "ReTTA, as printed": as_jpeg.runs("retta", hessian_sign="printed"),
+    "ReTTA, corrected": as_jpeg.runs("retta", hessian_sign="corrected"),
+}
+runs = drawn | longer | by_sign
 
 # %% [markdown]
 # ## The result
@@ -123,14 +128,15 @@ report.Prose("\n".join(lines))
 #
 # What score matching adds to the step is $\lambda_1 r$ times as long as entropy's gradient. That
 # *share* can be large while $\lambda_1$ is tiny. Here it is on longer streams of the paper's
-# network, and then on ours with the printed sign.
+# network, and then on ours.
 
 
 # %% tags=["hide-input"]
 def weights_table(rows: dict[str, list[Record]], stream: Benchmark, title: str) -> report.Table:
     frame = report.by_batch(rows).dropna(subset="ssm_ratio")
     frame["share"] = 100 * frame.ssm_weight * frame.ssm_ratio
-    groups = frame.groupby(frame.corruption.str.replace("_", " "), sort=False)
+    names = frame.corruption.str.replace("_", " ")
+    groups = frame.groupby(frame.row + ": " + names if len(rows) > 1 else names, sort=False)
     cells = {
         "Steps": groups.size().map(str),
         "Median λ₁": groups.ssm_weight.median().map("{:.2g}".format),
@@ -142,8 +148,28 @@ def weights_table(rows: dict[str, list[Record]], stream: Benchmark, title: str) 
     return report.Table(pd.DataFrame(cells).rename_axis(None), notes, title=title, folded=setting)
 
 
+signs = lab.records(by_sign)
+weights_table(signs, as_jpeg, "λ₁ on the paper's network, with each sign")
+
+# %% tags=["remove-input"]
+medians = report.by_batch(signs).groupby(["row", "corruption"]).ssm_weight.median()
+printed, corrected = (medians[label] for label in by_sign)
+report.checked(
+    lab,
+    f"""
+    On Gaussian noise the paper finds λ₁ near 1. On its network, our median is
+    {printed["gaussian_noise"]:.2f} with the printed sign and {corrected["gaussian_noise"]:.2f} with
+    the corrected one, so the printed sign comes closer. On snow it is far smaller with both. That
+    is no test of the paper's figure: we have batches of {as_jpeg.batch_size}, and only
+    {as_jpeg.images:,} images.
+    """,
+    printed["gaussian_noise"] > corrected["gaussian_noise"],
+    *(sign.get("snow", 1) < sign["gaussian_noise"] / 5 for sign in (printed, corrected)),
+)
+
+# %% tags=["hide-input"]
 whole = lab.records(longer)
-weights_table(whole, imagenet, "λ₁ on the paper's network, with the corrected sign")
+weights_table(whole, imagenet, "λ₁ on the paper's network, on more corruptions (corrected sign)")
 
 # %% tags=["hide-input"]
 as_printed = {"ReTTA": records[PRINTED]}
@@ -163,18 +189,12 @@ report.checked(
 )
 
 # %% tags=["remove-input"]
-frame = report.by_batch(whole).dropna(subset="ssm_ratio")
-on_noise = frame[frame.corruption == "gaussian_noise"].ssm_weight.median()
 report.checked(
     lab,
-    f"""
-    On the paper's network, the median λ₁ on Gaussian noise is {on_noise:.2f}, where the paper finds
-    about 1. That is no test of its figure: we have batches of {imagenet.batch_size}, only
-    {imagenet.images:,} images, and the corrected sign. On our small network that sign leaves score
-    matching all but off, so ReTTA there is DeYO with TCC. **With the corrected sign, our mild CIFAR
-    streams say nothing of score matching.**
+    """
+    On our network the corrected sign leaves score matching all but off, so ReTTA there is DeYO with
+    TCC. **With that sign, its mild streams say nothing of score matching.**
     """,
-    on_noise < 0.5,
     report.ssm_share(records[CORRECTED]) < 0.01,
 )
 

@@ -54,16 +54,19 @@ lab = Lab.of("retta_table_01", globals())
 #
 # The main rows see whole streams of all fifteen corruptions. Two costly methods see less: TEA
 # {cite}`yuan2024tea` one corruption of each family, and MEMO {cite}`zhang2022memo` a few batches.
+# The paper's own ResNet-50 gets short streams.
 
 # %% tags=["runs"]
 whole, four, few = (lab.benchmark("mild", b) for b in ("baseline", "sweep", "few_batches"))
 imagenet, held_out = lab.benchmark("imagenet_c"), whole.replace(corruptions=HELD_OUT)
+as_jpeg = lab.benchmark("imagenet_c_as_jpeg")
 blocks = {
     "whole": (whole, ["source", "tent", "eata", "sar", "deyo", "aea"]),
     "four": (four, ["source", "tent", "tea"]),
     "few": (few, ["memo"]),
     "imagenet": (imagenet, ["source", "tent", "deyo", "aea"]),
     "held out": (held_out, ["source", "deyo"]),
+    "as jpeg": (as_jpeg, ["source", "deyo"]),
 }
 runs = {
     (block, report.title(method)): benchmark.runs(method)
@@ -71,8 +74,11 @@ runs = {
     for method in methods
 }
 PRINTED, CORRECTED = "ReTTA, as printed", "ReTTA, corrected"
-runs["whole", PRINTED] = whole.runs("retta", hessian_sign="printed")
-runs["whole", CORRECTED] = whole.runs("retta", hessian_sign="corrected")
+SIGNS = {PRINTED: "printed", CORRECTED: "corrected"}
+runs["as jpeg", "DeYO + TCC"] = as_jpeg.runs("retta", ssm_weight=0)
+for block in ("whole", "as jpeg"):
+    for label, sign in SIGNS.items():
+        runs[block, label] = blocks[block][0].runs("retta", hessian_sign=sign)
 runs["imagenet", CORRECTED] = imagenet.runs("retta", hessian_sign="corrected")
 
 # %% [markdown]
@@ -151,11 +157,43 @@ report.accuracy_table(part, benchmark=few)
 # %% [markdown]
 # ### The paper's own network
 #
-# These streams are short, but this is the network on which the paper ran [its rule for
-# λ₁](retta_figure_lambda1).
+# This is the ResNet-50 on which the paper ran [its rule for λ₁](retta_figure_lambda1). Our streams
+# are far shorter than its 50,000 images, and our batches are a quarter of its size. The first table
+# has every ImageNet photograph that we could get, stored as JPEG like the released files.
+# "DeYO + TCC" is ReTTA with no score matching.
+
+# %% tags=["hide-input"]
+report.accuracy_table(rows["as jpeg"], benchmark=as_jpeg)
+
+# %% tags=["remove-input"]
+longer = rows["as jpeg"]
+without = {label: report.margin(longer, label, "DeYO + TCC") for label in SIGNS}
+on_noise = (paper.loc["ReTTA"] - paper.loc["DeYO"])["gaussian_noise"]
+report.checked(
+    lab,
+    f"""
+    Here score matching costs accuracy. ReTTA's margin over DeYO + TCC is {without[PRINTED]:points}
+    as printed, and {without[CORRECTED]:points} corrected. Most of that is lost on Gaussian noise,
+    where the paper has ReTTA {on_noise:.1f} points ahead of DeYO. These streams are too short for
+    [a verdict](verdict_rule): a term could slow the start of a stream, and still help by its end.
+    """,
+    *(margin.sign < 0 for margin in without.values()),
+    *(m.only(["gaussian_noise"]).mean < m.mean for m in without.values()),
+)
+
+# %% [markdown]
+# The next table has more corruptions and more rivals, but fewer images, and no JPEG step.
 
 # %% tags=["hide-input"]
 report.accuracy_table(rows["imagenet"], benchmark=imagenet)
+
+# %% tags=["remove-input"]
+shorter = report.margin(rows["imagenet"], CORRECTED, "DeYO")
+report.checked(
+    lab,
+    f"On these shorter streams we cannot tell ReTTA from DeYO ({shorter:points}).",
+    shorter.sign == 0,
+)
 
 # %% [markdown]
 # ## The claims
@@ -166,9 +204,14 @@ report.accuracy_table(rows["imagenet"], benchmark=imagenet)
 
 # %% tags=["hide-input"]
 RIVALS = ("DeYO", "EATA", "TENT", "AEA")
-parts = [("whole", label, rival) for label in (PRINTED, CORRECTED) for rival in RIVALS]
+parts = [("whole", label, rival) for label in SIGNS for rival in RIVALS]
+parts += [("as jpeg", label, "DeYO") for label in SIGNS]
 parts += [("imagenet", CORRECTED, rival) for rival in RIVALS if rival in rows["imagenet"]]
-names = {"whole": "Whole streams", "imagenet": "The paper's network"}
+names = {
+    "whole": "Whole streams",
+    "as jpeg": "The paper's network, longer streams",
+    "imagenet": "The paper's network",
+}
 claims = []
 for block, label, rival in parts:
     ours, theirs = report.margin(rows[block], label, rival), paper.loc["ReTTA"] - paper.loc[rival]
@@ -182,13 +225,12 @@ claims.append(report.Claim(23, text, trails, theirs, gate=gate, primary=True))
 report.verdicts(lab.scale, *claims)
 
 # %% tags=["remove-input"]
-shares = {block: 100 * report.ssm_share(rows[block][CORRECTED]) for block in names}
+shares = {label: 100 * report.ssm_share(rows["whole"][label]) for label in SIGNS}
 quoted_lead = paper.loc["AEA", "mean"] - paper.loc["TENT", "mean"]
 report.Prose(f"""
-With the corrected sign, score matching is {shares["whole"]:.1f} % of entropy's gradient on the
-whole streams, and {shares["imagenet"]:.1f} % on the paper's network. Where it is near zero, that
-row is DeYO with TCC, and says nothing of the energy term. With the printed sign it is
-{100 * report.ssm_share(rows["whole"][PRINTED]):.0f} % on the whole streams.
+On the whole streams, score matching is {shares[PRINTED]:.0f} % of entropy's gradient with the
+printed sign, and {shares[CORRECTED]:.1f} % with the corrected one. Where it is near zero, a row is
+DeYO with TCC, and says nothing of the energy term.
 
 The paper's AEA row was not run beside its others. It is {report.signed(quoted_lead)} points from
 the paper's TENT, while on our whole streams AEA's lead over TENT is

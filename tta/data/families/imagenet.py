@@ -136,7 +136,7 @@ DATASETS = {
         caution="These images are easier than the whole validation set.",
     ),
     "imagenet_both_samples": Dataset(
-        "2,300 ImageNet images",
+        "a sample of ImageNet",
         classes=1000,
         test_images=2300,
         side=224,
