@@ -48,6 +48,7 @@ from tta.runs import Lab
 lab = Lab.of("front_page", globals())
 cifar, mild = lab.benchmark("cifar10_c"), lab.benchmark("mild", "sweep")
 fifteen = lab.benchmark("mild", "baseline")
+deeper = lab.benchmark("mild_resnet56", "sweep")
 shifted = lab.benchmark("label_shift_gn_cifar10", "spread")
 on_vit = lab.benchmark("label_shift_vit_pretrained", "spread")
 blurred = lab.benchmark("label_shift_gn_cifar10", "many_seeds").replace(
@@ -61,6 +62,8 @@ runs = {
     ("shuffled", "as printed"): fifteen.runs("retta", hessian_sign="printed"),
     ("shuffled", "term off"): fifteen.runs("retta", hessian_sign="corrected"),
     ("collapse", "DeYO"): blurred.runs("deyo"),
+    ("deeper", "DeYO"): deeper.runs("deyo"),
+    ("deeper", "as printed"): deeper.runs("retta", hessian_sign="printed"),
     ("collapse", "as printed"): blurred.runs("retta", hessian_sign="printed"),
     ("label shift", "DeYO"): shifted.runs("deyo"),
     ("label shift", "as printed"): shifted.runs("retta", hessian_sign="printed"),
@@ -103,6 +106,7 @@ printed = [report.margin(blocks[b], "as printed", "DeYO") for b in retta_blocks]
 retta_paper = report.published("retta", 1)["mean"]
 retta_lead = retta_paper["retta"] - retta_paper["deyo"]
 lost = {label: sum(r.collapsed for r in row) for label, row in blocks["collapse"].items()}
+on_deeper = report.margin(blocks["deeper"], "as printed", "DeYO")
 report.checked(
     lab,
     f"""
@@ -112,17 +116,19 @@ report.checked(
     own best rate, we cannot tell the two apart ({own["AEA", "TENT"].text()}). That second result is
     from one network and four corruptions of CIFAR-100.
 
-    **ReTTA beats DeYO narrowly on shuffled images, and not clearly otherwise.** Its margin is
+    **On shuffled images, ReTTA beats DeYO narrowly with one network, and loses with another.**
+    With ours its margin is
     {printed[0].text()} on [shuffled images](retta_table_01_mild), with {printed[0].seeds_text},
     where the paper has {retta_lead:.1f}. These runs do not show that the lead comes from its energy
-    term. When [the classes come one at a time](retta_table_02_label_shift), the margin on four
+    term. With a deeper network, on four corruptions, it is {on_deeper.text()}.
+    When [the classes come one at a time](retta_table_02_label_shift), the margin on four
     corruptions is {printed[1].text()} with a convolutional network, and {printed[2].text()} with a
     transformer. On one stream of the convolutional network, where DeYO sometimes
     *collapses*, and ends up giving most images the same class, ReTTA
     [does so more often](retta_figure_collapse): in {lost["as printed"]} of {len(blurred.seeds)}
     runs, against {lost["DeYO"]}.
 
-    Those results are from three small networks, and from a ReTTA that we wrote from its formulas,
+    Those results are from four small networks, and from a ReTTA that we wrote from its formulas,
     since it has no public code. One formula has a sign that
     [we think is misprinted](chapter_notes). These results have the sign as printed.
     """,
@@ -133,6 +139,7 @@ report.checked(
     all(report.ssm_share(blocks[b]["as printed"]) > 0.05 for b in retta_blocks),
     [margin.sign for margin in printed] == [1, 0, 0],
     printed[0].high < retta_lead,
+    on_deeper.sign < 0,
     report.ssm_share(blocks["shuffled"]["term off"]) < 0.01,
     report.margin(blocks["shuffled"], "as printed", "term off").sign == 0,
     lost["as printed"] > lost["DeYO"] > 0,

@@ -54,18 +54,20 @@ lab = Lab.of("retta_table_01", globals())
 #
 # The main rows see whole streams of all fifteen corruptions. Two costly methods see less: TEA
 # {cite}`yuan2024tea` one corruption of each family, and MEMO {cite}`zhang2022memo` a few batches.
-# The paper's own ResNet-50 gets short streams.
+# Two networks that other people trained follow: a ResNet-56, and the paper's own ResNet-50.
 
 # %% tags=["runs"]
 whole, four, few = (lab.benchmark("mild", b) for b in ("baseline", "sweep", "few_batches"))
 imagenet, held_out = lab.benchmark("imagenet_c"), whole.replace(corruptions=HELD_OUT)
-as_jpeg = lab.benchmark("imagenet_c_as_jpeg")
+resnet56, as_jpeg = lab.benchmark("mild_resnet56", "sweep"), lab.benchmark("imagenet_c_as_jpeg")
 blocks = {
     "whole": (whole, ["source", "tent", "eata", "sar", "deyo", "aea"]),
     "four": (four, ["source", "tent", "tea"]),
     "few": (few, ["memo"]),
     "imagenet": (imagenet, ["source", "tent", "deyo", "aea"]),
     "held out": (held_out, ["source", "deyo"]),
+    "resnet56": (resnet56, ["source", "deyo"]),
+    "resnet56, held out": (resnet56.replace(corruptions=HELD_OUT), ["source", "deyo"]),
     "as jpeg": (as_jpeg, ["source", "deyo"]),
 }
 runs = {
@@ -75,8 +77,9 @@ runs = {
 }
 PRINTED, CORRECTED = "ReTTA, as printed", "ReTTA, corrected"
 SIGNS = {PRINTED: "printed", CORRECTED: "corrected"}
-runs["as jpeg", "DeYO + TCC"] = as_jpeg.runs("retta", ssm_weight=0)
-for block in ("whole", "as jpeg"):
+for block in ("resnet56", "as jpeg"):
+    runs[block, "DeYO + TCC"] = blocks[block][0].runs("retta", ssm_weight=0)
+for block in ("whole", "resnet56", "as jpeg"):
     for label, sign in SIGNS.items():
         runs[block, label] = blocks[block][0].runs("retta", hessian_sign=sign)
 runs["imagenet", CORRECTED] = imagenet.runs("retta", hessian_sign="corrected")
@@ -99,10 +102,10 @@ between = report.margin(rows["whole"], PRINTED, CORRECTED)
 report.checked(
     lab,
     f"""
-    ReTTA is a little ahead of DeYO with either sign: by {as_printed:points} as printed, and by
-    {corrected:points} corrected. The corrected sign leaves score matching almost off, so that gain
-    comes from TCC. We cannot tell the two rows apart ({between:points}), so these runs do not show
-    that score matching adds to it.
+    On our network ReTTA is a little ahead of DeYO with either sign: by {as_printed:points} as
+    printed, and by {corrected:points} corrected. The corrected sign leaves score matching almost
+    off, so that gain comes from TCC. We cannot tell the two rows apart ({between:points}), so these
+    runs do not show that score matching adds to it.
     """,
     as_printed.sign == corrected.sign == 1,
     between.sign == 0,
@@ -155,12 +158,35 @@ part = report.common_part(rows["whole"] | rows["few"])
 report.accuracy_table(part, benchmark=few)
 
 # %% [markdown]
+# ### A deeper network
+#
+# chenyaofo published this ResNet-56 for CIFAR-100. "DeYO + TCC" is ReTTA with no score matching.
+
+# %% tags=["hide-input"]
+report.accuracy_table(rows["resnet56"], benchmark=resnet56)
+
+# %% tags=["remove-input"]
+deeper, passed = rows["resnet56"], report.margin(rows["resnet56, held out"], "DeYO", "Source")
+behind = {label: report.margin(deeper, label, "DeYO") for label in SIGNS}
+report.checked(
+    lab,
+    f"""
+    This network passes the gate too: on the held-out corruptions DeYO leads Source by
+    {passed:points}. But here ReTTA is behind DeYO. Its margin is {behind[PRINTED]:points} as
+    printed, and {behind[CORRECTED]:points} corrected. The corrected sign leaves score matching off,
+    so that loss comes from TCC. All rows share one rate, and we tried no other.
+    """,
+    passed.sign > 0,
+    *(margin.sign < 0 for margin in behind.values()),
+    report.ssm_share(deeper[CORRECTED]) < 0.001,
+)
+
+# %% [markdown]
 # ### The paper's own network
 #
 # This is the ResNet-50 on which the paper ran [its rule for λ₁](retta_figure_lambda1). Our streams
 # are far shorter than its 50,000 images, and our batches are a quarter of its size. The first table
 # has every ImageNet photograph that we could get, stored as JPEG like the released files.
-# "DeYO + TCC" is ReTTA with no score matching.
 
 # %% tags=["hide-input"]
 report.accuracy_table(rows["as jpeg"], benchmark=as_jpeg)
@@ -196,6 +222,28 @@ report.checked(
 )
 
 # %% [markdown]
+# ### What score matching adds
+#
+# Its *share* is the length of its part of the step, as a percentage of entropy's.
+
+# %% tags=["hide-input"]
+networks = {"ResNet-56": rows["resnet56"], "ResNet-50": rows["as jpeg"]}
+cells = {
+    f"{network}, {sign} sign": {
+        "Share (%)": f"{100 * report.ssm_share(found[label]):.1f}",
+        "Over DeYO + TCC": report.margin(found, label, "DeYO + TCC").text(),
+        "Over DeYO": report.margin(found, label, "DeYO").text(),
+    }
+    for network, found in networks.items()
+    for label, sign in SIGNS.items()
+}
+report.Table(
+    pd.DataFrame(cells).T,
+    "Points of accuracy, ± the 95 % interval. ResNet-50's are from its longer streams.",
+    title="What score matching adds on the mild stream, with each sign",
+)
+
+# %% [markdown]
 # ## The claims
 #
 # The primary part has all fifteen corruptions, and the sign as printed, since that is the paper's
@@ -205,17 +253,19 @@ report.checked(
 # %% tags=["hide-input"]
 RIVALS = ("DeYO", "EATA", "TENT", "AEA")
 parts = [("whole", label, rival) for label in SIGNS for rival in RIVALS]
-parts += [("as jpeg", label, "DeYO") for label in SIGNS]
+parts += [(block, label, "DeYO") for block in ("resnet56", "as jpeg") for label in SIGNS]
 parts += [("imagenet", CORRECTED, rival) for rival in RIVALS if rival in rows["imagenet"]]
 names = {
     "whole": "Whole streams",
+    "resnet56": "ResNet-56",
     "as jpeg": "The paper's network, longer streams",
     "imagenet": "The paper's network",
 }
 claims = []
 for block, label, rival in parts:
     ours, theirs = report.margin(rows[block], label, rival), paper.loc["ReTTA"] - paper.loc[rival]
-    gate = report.Gate.of(rows[block], rival, still="Source")
+    gated_on = "resnet56, held out" if block == "resnet56" else block
+    gate = report.Gate.of(rows[gated_on], rival, still="Source")
     text = f"{names[block]}: {label}, beats {rival}"
     claims.append(report.Claim(22, text, ours, theirs, gate=gate, primary=not claims))
 trails, theirs = report.margin(rows["four"], "TENT", "TEA"), paper.loc["TENT"] - paper.loc["TEA"]
@@ -228,9 +278,9 @@ report.verdicts(lab.scale, *claims)
 shares = {label: 100 * report.ssm_share(rows["whole"][label]) for label in SIGNS}
 quoted_lead = paper.loc["AEA", "mean"] - paper.loc["TENT", "mean"]
 report.Prose(f"""
-On the whole streams, score matching is {shares[PRINTED]:.0f} % of entropy's gradient with the
-printed sign, and {shares[CORRECTED]:.1f} % with the corrected one. Where it is near zero, a row is
-DeYO with TCC, and says nothing of the energy term.
+On our own network, score matching's share is {shares[PRINTED]:.0f} % with the printed sign, and
+{shares[CORRECTED]:.1f} % with the corrected one. Where it is near zero, a row is DeYO with TCC, and
+says nothing of the energy term.
 
 The paper's AEA row was not run beside its others. It is {report.signed(quoted_lead)} points from
 the paper's TENT, while on our whole streams AEA's lead over TENT is

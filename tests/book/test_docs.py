@@ -81,6 +81,7 @@ def test_the_readmes_margins_are_the_records():
         lead(lab.benchmark("cifar10_c"), "aea", "tent"),
         lead(match, "aea", "tent", best.get),
         lead(lab.benchmark("mild", "baseline"), "retta", "deyo", printed.get),
+        lead(lab.benchmark("mild_resnet56", "sweep"), "retta", "deyo", printed.get),
         lead(lab.benchmark("label_shift_gn_cifar10", "spread"), "retta", "deyo", printed.get),
         lead(lab.benchmark("label_shift_vit_pretrained", "spread"), "retta", "deyo", printed.get),
         lead(match, "retta", "aea", best.get),
