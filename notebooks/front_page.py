@@ -120,7 +120,8 @@ report.checked(
     With ours its margin is
     {printed[0].text()} on [shuffled images](retta_table_01_mild), with {printed[0].seeds_text},
     where the paper has {retta_lead:.1f}. These runs do not show that the lead comes from its energy
-    term. With a deeper network, on four corruptions, it is {on_deeper.text()}.
+    term. With a deeper network, the margin on four corruptions is {on_deeper.text()}, at the one
+    learning rate that we tried.
     When [the classes come one at a time](retta_table_02_label_shift), the margin on four
     corruptions is {printed[1].text()} with a convolutional network, and {printed[2].text()} with a
     transformer. On one stream of the convolutional network, where DeYO sometimes

@@ -136,7 +136,9 @@ def weights_table(rows: dict[str, list[Record]], stream: Benchmark, title: str) 
     frame = report.by_batch(rows).dropna(subset="ssm_ratio")
     frame["share"] = 100 * frame.ssm_weight * frame.ssm_ratio
     names = frame.corruption.str.replace("_", " ")
-    groups = frame.groupby(frame.row + ": " + names if len(rows) > 1 else names, sort=False)
+    if len(rows) > 1:
+        names = frame.row + ": " + names
+    groups = frame.groupby(names, sort=False)
     cells = {
         "Steps": groups.size().map(str),
         "Median λ₁": groups.ssm_weight.median().map("{:.2g}".format),
