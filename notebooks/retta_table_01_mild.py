@@ -222,28 +222,6 @@ report.checked(
 )
 
 # %% [markdown]
-# ### What score matching adds
-#
-# Its *share* is the length of its part of the step, as a percentage of entropy's.
-
-# %% tags=["hide-input"]
-networks = {"ResNet-56": rows["resnet56"], "ResNet-50": rows["as jpeg"]}
-cells = {
-    f"{network}, {sign} sign": {
-        "Share (%)": f"{100 * report.ssm_share(found[label]):.1f}",
-        "Over DeYO + TCC": report.margin(found, label, "DeYO + TCC").text(),
-        "Over DeYO": report.margin(found, label, "DeYO").text(),
-    }
-    for network, found in networks.items()
-    for label, sign in SIGNS.items()
-}
-report.Table(
-    pd.DataFrame(cells).T,
-    "Points of accuracy, ± the 95 % interval. ResNet-50's are from its longer streams.",
-    title="What score matching adds on the mild stream, with each sign",
-)
-
-# %% [markdown]
 # ## The claims
 #
 # The primary part has all fifteen corruptions, and the sign as printed, since that is the paper's
@@ -264,8 +242,7 @@ names = {
 claims = []
 for block, label, rival in parts:
     ours, theirs = report.margin(rows[block], label, rival), paper.loc["ReTTA"] - paper.loc[rival]
-    gated_on = "resnet56, held out" if block == "resnet56" else block
-    gate = report.Gate.of(rows[gated_on], rival, still="Source")
+    gate = report.Gate.of(rows[block], rival, still="Source")
     text = f"{names[block]}: {label}, beats {rival}"
     claims.append(report.Claim(22, text, ours, theirs, gate=gate, primary=not claims))
 trails, theirs = report.margin(rows["four"], "TENT", "TEA"), paper.loc["TENT"] - paper.loc["TEA"]
@@ -278,9 +255,10 @@ report.verdicts(lab.scale, *claims)
 shares = {label: 100 * report.ssm_share(rows["whole"][label]) for label in SIGNS}
 quoted_lead = paper.loc["AEA", "mean"] - paper.loc["TENT", "mean"]
 report.Prose(f"""
-On our own network, score matching's share is {shares[PRINTED]:.0f} % with the printed sign, and
-{shares[CORRECTED]:.1f} % with the corrected one. Where it is near zero, a row is DeYO with TCC, and
-says nothing of the energy term.
+On our own network, score matching's part of the step is {shares[PRINTED]:.0f} % as long as
+entropy's with the printed sign, and {shares[CORRECTED]:.1f} % with the corrected one. Where it is
+near zero, a row is DeYO with TCC, and says nothing of the energy term.
+[Table 3](retta_table_03_terms) has what the term adds on the other networks.
 
 The paper's AEA row was not run beside its others. It is {report.signed(quoted_lead)} points from
 the paper's TENT, while on our whole streams AEA's lead over TENT is

@@ -37,7 +37,6 @@ severity = None
 seeds = None
 
 # %% tags=["hide-cell"]
-import pandas as pd
 
 from tta import report
 from tta.runs import HELD_OUT, Lab, Record
@@ -132,26 +131,6 @@ report.accuracy_table(main["GroupNorm"], paper["GroupNorm"], streams["GroupNorm"
 # %% tags=["hide-input"]
 report.accuracy_table(main["ViT"], paper["ViT"], streams["ViT", "main"])
 
-# %% [markdown]
-# What does score matching add? Its *share* is the length of its part of the step, as a percentage
-# of entropy's.
-
-# %% tags=["hide-input"]
-cells = {
-    f"{network}, {sign} sign": {
-        "Share (%)": f"{100 * report.ssm_share(main[network][label]):.1f}",
-        "Over DeYO + TCC": report.margin(main[network], label, "DeYO + TCC").text(),
-        "Over DeYO": report.margin(main[network], label, "DeYO").text(),
-    }
-    for network in NETWORKS
-    for label, sign in SIGNS.items()
-}
-report.Table(
-    pd.DataFrame(cells).T,
-    "Points of accuracy on those streams, ± the 95 % interval.",
-    title="What score matching adds, with each sign",
-)
-
 
 # %% tags=["remove-input"]
 def collapsed_on(records: list[Record]) -> list[str]:
@@ -168,9 +147,9 @@ on_contrast = report.margin(main["ViT"], PRINTED, "DeYO").only(digital)
 report.checked(
     lab,
     f"""
-    These runs show no clear gain from score matching, on either network. With the printed sign it
-    takes part in the step, and the result cannot be told from DeYO's. With the corrected sign its
-    share is under 5 %.
+    These runs show [no clear gain from score matching](retta_table_03_terms), on either network.
+    With the printed sign it takes part in the step, and the result cannot be told from DeYO's. With
+    the corrected sign its part of the step is under 5 % as long as entropy's.
 
     The paper's largest gains are on corruptions that are not among these four: [zoom blur and
     fog](retta_figure_zoom_fog) with GroupNorm, and shot noise and zoom blur on the ViT. On these

@@ -49,6 +49,7 @@ lab = Lab.of("retta_table_03", globals())
 #
 # Score matching has [the sign that the slides print](chapter_notes). The corrected one leaves it
 # too weak on these networks for [the gate](verdict_rule), so it could not be weighed against TCC.
+# A second table has both signs, from the runs of Tables [1](retta_table_01_mild) and 2.
 
 # %% tags=["runs"]
 benchmarks = {"GroupNorm": "label_shift_gn_cifar10", "ViT": "label_shift_vit_pretrained"}
@@ -65,6 +66,16 @@ runs = {
     for network, stream in networks.items()
     for label, (method, options) in variants.items()
 }
+with_each_sign = {
+    "ResNet-56, shuffled": lab.benchmark("mild_resnet56", "sweep"),
+    "ResNet-50, shuffled": lab.benchmark("imagenet_c_as_jpeg"),
+    **{f"{n}, label shift": lab.benchmark(name, "spread") for n, name in benchmarks.items()},
+}
+SIGNS = ("printed", "corrected")
+for setting, stream in with_each_sign.items():
+    runs[setting, "DeYO"] = stream.runs("deyo")
+    runs[setting, "DeYO + TCC"] = stream.runs("retta", ssm_weight=0)
+    runs |= {(setting, sign): stream.runs("retta", hessian_sign=sign) for sign in SIGNS}
 gate_runs = {}
 for network, name in benchmarks.items():
     held_out = lab.benchmark(name, GATE_SEEDS[network]).replace(corruptions=HELD_OUT)
@@ -93,10 +104,51 @@ report.checked(
     f"""
     On the ViT, score matching alone gains {gains.max():.1f} points on contrast, and moves each
     other corruption by less than one. These runs have one seed, which under label shift gives no
-    interval. [Table 2](retta_table_02_label_shift) has three seeds for the other three rows.
+    interval. The next table has three seeds for the other three rows.
     """,
     gains.idxmax() == "contrast",
     gains.drop(gains.idxmax()).abs().max() < 1,
+)
+
+# %% [markdown]
+# ### What score matching adds
+#
+# Here is ReTTA's margin over the same method without score matching, and over DeYO. The term's
+# *share* is the length of its part of the step, as a percentage of entropy's.
+
+# %% tags=["hide-input"]
+added = {
+    (setting, sign): report.margin(rows[setting], sign, "DeYO + TCC")
+    for setting in with_each_sign
+    for sign in SIGNS
+}
+cells = {
+    f"{setting}: {sign} sign": {
+        "Share (%)": f"{100 * report.ssm_share(rows[setting][sign]):.1f}",
+        "Over DeYO + TCC": margin.text(),
+        "Over DeYO": report.margin(rows[setting], sign, "DeYO").text(),
+    }
+    for (setting, sign), margin in added.items()
+}
+report.Table(
+    pd.DataFrame(cells).T,
+    "Points of accuracy, ± the 95 % interval. The shuffled streams have one seed, and the others "
+    "three. ResNet-50's streams are too short for a verdict.",
+    title="What score matching adds, with each sign",
+)
+
+# %% tags=["remove-input"]
+harmed = {key for key, margin in added.items() if margin.sign < 0}
+report.checked(
+    lab,
+    """
+    In none of these settings does score matching clearly help, with either sign. With the printed
+    sign it does harm on both networks that have BatchNorm, and with the corrected sign on the
+    ResNet-50. Each network had one learning rate.
+    """,
+    all(margin.sign <= 0 for margin in added.values()),
+    harmed
+    == {("ResNet-56, shuffled", "printed"), *(("ResNet-50, shuffled", sign) for sign in SIGNS)},
 )
 
 # %% [markdown]
