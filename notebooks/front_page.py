@@ -57,7 +57,8 @@ blurred = lab.benchmark("label_shift_gn_cifar10", "many_seeds").replace(
 runs = {
     **{("aea", report.title(m)): cifar.runs(m) for m in ["source", "bn", "tent", "aea"]},
     ("aea", "EM + SFEA"): cifar.runs("aea", lcs_weight=0),
-    **{("shared", report.title(m)): mild.runs(m) for m in ["tent", "deyo", "aea", "retta"]},
+    **{("shared", report.title(m)): mild.runs(m) for m in ["tent", "deyo", "aea"]},
+    ("shared", "ReTTA"): mild.runs("retta", hessian_sign="printed"),
     ("shuffled", "DeYO"): fifteen.runs("deyo"),
     ("shuffled", "as printed"): fifteen.runs("retta", hessian_sign="printed"),
     ("shuffled", "term off"): fifteen.runs("retta", hessian_sign="corrected"),
@@ -73,7 +74,8 @@ runs = {
 
 # The head-to-head's runs, for four of its contenders.
 match = lab.benchmark("mild", "match")
-contenders = {report.title(m): (m, {"optimizer": "sgd"}) for m in ["tent", "deyo", "aea", "retta"]}
+contenders = {report.title(m): (m, {"optimizer": "sgd"}) for m in ["tent", "deyo", "aea"]}
+contenders["ReTTA"] = ("retta", {"optimizer": "sgd", "hessian_sign": "printed"})
 held_out = match.replace(corruptions=["speckle_noise"])
 
 
@@ -215,12 +217,9 @@ report.Prose("\n".join([*lines, "", f"Shared: {first}. Tuned: {second}."]))
 report.checked(
     lab,
     """
-    In this table ReTTA's energy term has the sign that we think right, and not the printed one.
-    With it, ReTTA [almost always switches the term off](retta_figure_lambda1) on this network,
-    and on these four corruptions what is left cannot be told from DeYO. With tuned rates both are
-    ahead of AEA, which says nothing of ReTTA's own terms.
+    ReTTA has the printed sign here too. On these four corruptions it cannot be told from DeYO. With
+    tuned rates both are ahead of AEA, which says nothing of ReTTA's own terms.
     """,
-    all(report.ssm_share(blocks[b]["ReTTA"]) < 0.01 for b in ("shared", "tuned")),
     shared["ReTTA", "DeYO"].sign == own["ReTTA", "DeYO"].sign == 0,
     own["ReTTA", "AEA"].sign == report.margin(blocks["tuned"], "DeYO", "AEA").sign == 1,
 )

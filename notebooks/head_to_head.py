@@ -50,20 +50,25 @@ lab = Lab.of("head_to_head", globals())
 #
 # All contenders get the same model, images, order and optimiser, and differ in nothing but the
 # method and its rate. Beside the two papers' methods are their baselines, and two later ones, ROID
-# {cite}`marsden2024roid` and CMF {cite}`lee2024cmf`. "DeYO + TCC" is ReTTA without its score
-# matching, and "DeYO + SFEA" lends DeYO AEA's energy term.
+# {cite}`marsden2024roid` and CMF {cite}`lee2024cmf`. ReTTA comes with [each sign](chapter_notes) of
+# its score matching. "DeYO + TCC" is ReTTA without that term, and "DeYO + SFEA" lends DeYO AEA's
+# energy term.
 #
-# The mild stream uses the BatchNorm network. Label shift defeats batch statistics whatever the
-# loss, so it uses the GroupNorm one.
+# The mild stream uses our BatchNorm network, on CIFAR-100-C. Label shift defeats batch statistics
+# whatever the loss, so it uses the GroupNorm network of [ReTTA's Table
+# 2](retta_table_02_label_shift), on CIFAR-10-C.
 
 # %%
 streams = {
     "Mild": lab.benchmark("mild", "match"),
-    "Label shift": lab.benchmark("label_shift_gn", "match"),
+    "Label shift": lab.benchmark("label_shift_gn_cifar10", "match"),
 }
-methods = ["tent", "eata", "sar", "deyo", "roid", "cmf", "aea", "retta"]
+methods = ["tent", "eata", "sar", "deyo", "roid", "cmf", "aea"]
 SGD = {"optimizer": "sgd"}
+PRINTED, CORRECTED = "ReTTA, as printed", "ReTTA, corrected"
 contenders = {report.title(name): (name, SGD) for name in methods} | {
+    PRINTED: ("retta", SGD | {"hessian_sign": "printed"}),
+    CORRECTED: ("retta", SGD | {"hessian_sign": "corrected"}),
     "DeYO + TCC": ("retta", SGD | {"ssm_weight": 0}),
     "DeYO + SFEA": ("deyo", SGD | {"sfea_weight": 1.0}),
 }
@@ -79,13 +84,12 @@ def runs_of(benchmark: Benchmark, label: str, **rate: float) -> list[Run]:
 # length. Everyone gets the same grid. It starts with five rates, and grows at either end for as
 # long as someone's best lies there. `lab.tune` does the same for one method.
 #
-# The mild stream is tuned on speckle noise. Label shift is tuned on all three corruptions that are
-# held out. We widened it from one after seeing most of its best rates at the grid's lower end.
+# The mild stream is tuned on speckle noise, and label shift on all three corruptions that are held
+# out.
 
 # %%
 FIRST_GRID = {"Mild": (3e-4, 0.03), "Label shift": (1e-5, 1e-3)}
 TUNED_ON = {"Mild": HELD_OUT[:1], "Label shift": HELD_OUT}
-LOWEST = 1e-6  # the grid widens no further
 
 
 def tuned(stream: str, finish: bool) -> Tuning:
@@ -145,7 +149,7 @@ def by_rate(stream: str) -> report.Figure:
         for (label, lr), records in tried[stream].items()
         for record in records
     )
-    axes = report.panels(5, rows=2, height=1.8, sharex=True, sharey=True)
+    axes = report.panels(4, rows=3, height=1.6, sharex=True, sharey=True)
     axes[0, 0].set_xscale("log")
     report.small_multiples(axes, frame, "Learning rate", "accuracy", marker="o")
     return report.figure(
@@ -161,18 +165,9 @@ by_rate("Mild")
 # %% tags=["hide-input"]
 by_rate("Label shift")
 
-
 # %% tags=["hide-input"]
-def chosen(stream: str, label: str) -> str:
-    lr = best[stream][label]["lr"]
-    return f"{lr:g} (at the edge)" if lr == LOWEST else f"{lr:g}"
-
-
-cells = pd.DataFrame({s: {label: chosen(s, label) for label in contenders} for s in streams})
-notes = (
-    "The rate with the best mean accuracy on the held-out corruptions. The grid ends at "
-    f"{LOWEST:g}, where a method all but stops learning: one that is best there is switched off."
-)
+cells = pd.DataFrame({s: {c: f"{best[s][c]['lr']:g}" for c in contenders} for s in streams})
+notes = "The rate with the best mean accuracy on the held-out corruptions."
 report.Table(cells, notes, title="Each method's tuned learning rate")
 
 # %% [markdown]
@@ -191,9 +186,10 @@ report.accuracy_table(rows["Label shift"], benchmark=streams["Label shift"])
 # Every row met the same images in the same order, so the differences are paired.
 
 # %% tags=["hide-input"]
-pairs = [("AEA, untuned", "TENT, untuned"), ("AEA", "TENT"), ("ReTTA", "AEA"), ("ReTTA", "DeYO")]
-pairs += [("DeYO + TCC", "DeYO"), ("ReTTA", "DeYO + TCC"), ("DeYO + SFEA", "DeYO")]
-pairs += [(label, "TENT") for label in ("EATA", "SAR", "DeYO", "ROID", "CMF", "ReTTA")]
+pairs = [("AEA, untuned", "TENT, untuned"), ("AEA", "TENT")]
+pairs += [(ours, rival) for ours in (PRINTED, CORRECTED) for rival in ("AEA", "DeYO", "DeYO + TCC")]
+pairs += [("DeYO + TCC", "DeYO"), ("DeYO + SFEA", "DeYO")]
+pairs += [(label, "TENT") for label in ("EATA", "SAR", "DeYO", "ROID", "CMF")]
 lead = {s: {pair: report.margin(rows[s], *pair) for pair in pairs} for s in streams}
 cells = pd.DataFrame({s: {" over ".join(p): str(m) for p, m in lead[s].items()} for s in streams})
 notes = "Points of accuracy, ± the 95 % interval. None is corrected for the number of comparisons."
@@ -284,8 +280,6 @@ WORDS = {"held": "yes", "reversed": "no", "not resolved by these runs": "not res
 
 
 def outcome(stream: str, *pair: str) -> str:
-    if all(best[stream].get(label) == {"lr": LOWEST} for label in pair):
-        return "moot, since tuning switches both off"
     gate = report.Gate.of(rows[stream], pair[1], still="Source")
     claim = report.Claim(0, "", lead[stream][pair], gate=gate)
     answer = f"{WORDS.get(claim.verdict, claim.verdict)}, {claim.margin:points}"
@@ -298,7 +292,7 @@ def answer(question: str, *pair: str) -> str:
 
 
 def advice(stream: str) -> str:
-    errors = scores[stream].loc[[report.title(name) for name in methods], "mean"]
+    errors = scores[stream].loc[[*map(report.title, methods), PRINTED, CORRECTED], "mean"]
     top, *others = errors.dropna().sort_values().index
     level = [label for label in others if report.margin(rows[stream], top, label).sign == 0]
     found = f"{top} is the most accurate, at {cost[stream][top]:.1f} times TENT's time"
@@ -307,10 +301,11 @@ def advice(stream: str) -> str:
 
 answers = [
     answer("Does AEA beat TENT at the one rate that both are given?", *pairs[0]),
-    answer("Does it still, once both rates are tuned?", "AEA", "TENT"),
-    answer("Does ReTTA beat DeYO?", "ReTTA", "DeYO"),
+    answer("Does it once both rates are tuned?", "AEA", "TENT"),
+    answer("Does ReTTA, as printed, beat DeYO?", PRINTED, "DeYO"),
     answer("Does TCC alone improve DeYO?", "DeYO + TCC", "DeYO"),
-    answer("Does SSM add to that?", "ReTTA", "DeYO + TCC"),
+    answer("Does score matching add to that, as printed?", PRINTED, "DeYO + TCC"),
+    answer("Does it with the corrected sign?", CORRECTED, "DeYO + TCC"),
     answer("Does SFEA help on top of DeYO?", "DeYO + SFEA", "DeYO"),
     "- **Which is the most accurate?**",
     *(f"  - {stream}: {advice(stream)}." for stream in streams),
@@ -318,22 +313,28 @@ answers = [
 report.Prose("\n".join(answers))
 
 # %% tags=["remove-input"]
-at_lowest = {
-    label: report.amount(records).mean
-    for (label, lr), records in tried["Label shift"].items()
-    if lr == LOWEST
-}
+lowest = min(lr for _, lr in tried["Label shift"])
+at_lowest = {label: report.amount(tried["Label shift"][label, lowest]).mean for label in contenders}
 report.checked(
     lab,
     """
     On the mild stream AEA wins at the shared rate, and after tuning these runs cannot tell it from
     TENT. So on this network a longer step gives TENT about the same gain.
 
-    ROID and CMF also weigh each prediction by its batch's mean prediction. When a batch holds one
-    class, that helps without any learning: at the lowest rate, they are already the best two.
+    Under label shift it is the other way round. The shared rate is too high for AEA, which
+    collapses on Gaussian noise. At its own rate, a tenth of TENT's, it is ahead of TENT. But TENT
+    does not clearly beat Source there, and AEA's paper makes no claim about label shift.
+
+    ROID and CMF also weigh each prediction by its batch's mean prediction. That suits a batch which
+    holds one or two classes: even at the grid's lowest rate, they are the best two.
     """,
     lead["Mild"][pairs[0]].sign > 0,
     lead["Mild"]["AEA", "TENT"].sign == 0,
+    lead["Label shift"][pairs[0]].sign < 0 < lead["Label shift"]["AEA", "TENT"].sign,
+    report.margin(rows["Label shift"], "TENT", "Source").sign == 0,
+    {r.run.shift.corruption for r in rows["Label shift"]["AEA, untuned"] if r.collapsed}
+    == {"gaussian_noise"},
+    np.isclose(10 * best["Label shift"]["AEA"]["lr"], best["Label shift"]["TENT"]["lr"]),
     set(sorted(at_lowest, key=at_lowest.get)[-2:]) == {"ROID", "CMF"},
 )
 

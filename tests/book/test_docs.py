@@ -74,9 +74,9 @@ def test_the_readmes_margins_are_the_records():
         return report.margin(lab.records(runs), higher, lower)
 
     match = lab.benchmark("mild", "match")
-    contenders = {method: (method, {}) for method in ("tent", "aea", "deyo", "retta")}
-    best = lab.tuning(match.replace(corruptions=["speckle_noise"]), contenders, (3e-4, 0.03)).best
     printed = {"retta": {"hessian_sign": "printed"}, "deyo": {}}
+    contenders = {m: (m, printed.get(m, {})) for m in ("tent", "aea", "deyo", "retta")}
+    best = lab.tuning(match.replace(corruptions=["speckle_noise"]), contenders, (3e-4, 0.03)).best
     margins = [
         lead(lab.benchmark("cifar10_c"), "aea", "tent"),
         lead(match, "aea", "tent", best.get),
@@ -84,7 +84,7 @@ def test_the_readmes_margins_are_the_records():
         lead(lab.benchmark("mild_resnet56", "sweep"), "retta", "deyo", printed.get),
         lead(lab.benchmark("label_shift_gn_cifar10", "spread"), "retta", "deyo", printed.get),
         lead(lab.benchmark("label_shift_vit_pretrained", "spread"), "retta", "deyo", printed.get),
-        lead(match, "retta", "aea", best.get),
+        lead(match, "retta", "aea", lambda method: printed.get(method, {}) | best[method]),
     ]
     assert re.findall(r"[+−]\d\.\d+ ± \d\.\d+", text) == [margin.text() for margin in margins]
     assert "so is DeYO" in text and lead(match, "deyo", "aea", best.get).sign > 0
