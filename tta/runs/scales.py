@@ -42,6 +42,15 @@ def _cifar_c(dataset: str) -> Scales:
     }
 
 
+def _on_checkpoint(model: str, dataset: str) -> Scales:
+    """As `_cifar_c`, with a network that other people trained."""
+    return {
+        "smoke": _on_digits(),
+        "reduced": _regenerated(model, dataset, stands_in_for="ResNet-26"),
+        "paper": _released(model, dataset, stands_in_for="ResNet-26"),
+    }
+
+
 def _continual() -> Scales:
     as_in_cotta: dict[str, Any] = {"protocol": "continual", "continual": True, "order": "stored"}
     few_views = {"cotta": {"views": 8}}
@@ -193,6 +202,8 @@ def _frames(model: str, dataset: str, corruptions: tuple[str, ...] = ()) -> Benc
 BENCHMARKS: dict[str, Scales] = {
     "cifar10_c": _cifar_c("cifar10"),
     "cifar100_c": _cifar_c("cifar100"),
+    "cifar10_c_resnet20": _on_checkpoint("resnet20_cifar10_aea", "cifar10"),
+    "cifar100_c_resnet56": _on_checkpoint("resnet56_cifar100_chenyaofo", "cifar100"),
     "continual_cifar100_c": _continual(),
     "sorted_cifar10_c": _sorted_by_class(),
     "imagenet_c": {
