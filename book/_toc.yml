@@ -13,6 +13,7 @@ parts:
       - file: generated/claims
       - file: generated/by_number
       - file: generated/verdict_rule
+      - file: generated/aea_step_length
       - file: generated/head_to_head
       - file: generated/when_it_hurts
       - file: generated/cross_check

@@ -107,7 +107,7 @@ for batch in torch.randn(5, 64, 8):
 # %% tags=["runs"]
 cifar, baseline, costly = (lab.benchmark("cifar10_c", b) for b in (None, "baseline", "costly"))
 rivals = ["t3a", "note", "conjugate_pl", "eata", "sar"]
-runs = {
+our_runs = {
     **{report.title(name): cifar.runs(name) for name in ["source", "bn", "tent", "shot"]},
     **{report.title(name): baseline.runs(name) for name in rivals},
     "EATA*": baseline.runs("eata", protocol="standard", optimizer="nesterov"),
@@ -117,6 +117,14 @@ runs = {
     "EM + SFEA": cifar.runs("aea", lcs_weight=0),
     "AEA": cifar.runs("aea"),
 }
+resnet20 = lab.benchmark("cifar10_c_resnet20", "baseline")
+resnet20_runs = {
+    **{report.title(name): resnet20.runs(name) for name in ["source", "bn", "tent"]},
+    "EM + SFEA": resnet20.runs("aea", lcs_weight=0),
+    "AEA": resnet20.runs("aea"),
+}
+runs = {("ours", label): row for label, row in our_runs.items()}
+runs |= {("ResNet-20", label): row for label, row in resnet20_runs.items()}
 
 # %% [markdown]
 # ## The result
@@ -124,7 +132,8 @@ runs = {
 # The paper gives EM + SFEA, which is AEA without LCS, as a mean only.
 
 # %% tags=["hide-input"]
-records = lab.records(runs)
+blocks = report.blocks(lab.records(runs))
+records, theirs = blocks["ours"], blocks["ResNet-20"]
 whole = {label: row for label, row in records.items() if label not in ("TTT", "TEA")}
 ablation = report.published("aea", 5, "cifar10_c").loc[["em_sfea"]]
 paper = pd.concat([report.published("aea", 1), ablation]).rename(report.title)
@@ -141,6 +150,28 @@ report.Prose(f"EATA keeps {kept['EATA']:.1f} % of the samples, and EATA\\* {kept
 # On this network Conjugate PL's loss equals the entropy, so its row is a rerun of TENT's first
 # seed.
 #
+# ### The authors' own network
+#
+# AEA's authors published a smaller network with their code, a ResNet-20. The quoted rows are still
+# for their ResNet-26.
+
+# %% tags=["hide-input"]
+report.error_table(theirs, paper, resnet20)
+
+# %% tags=["remove-input"]
+on_theirs, on_ours = (report.margin(rows, "AEA", "TENT") for rows in (theirs, whole))
+published = paper.loc["TENT", "mean"] - paper.loc["AEA", "mean"]
+report.checked(
+    lab,
+    f"""
+    On their network AEA leads TENT by {on_theirs:points}, and on ours by {on_ours:points}. The
+    paper has {published:.1f}. Both networks met the same images, so the lead's size depends on the
+    checkpoint.
+    """,
+    (on_theirs - on_ours).sign > 0,
+)
+
+# %% [markdown]
 # ### TTT and TEA
 #
 # These two, the paper's closest rivals, [cost many TENT steps](speed) for each batch. They get a
@@ -186,12 +217,13 @@ report.verdicts(
     report.beats(1, whole, "AEA", "SHOT", lead.loc["SHOT"], still="BN", on="CIFAR-10-C"),
     report.beats(1, part, "AEA", "TTT", lead.loc["TTT"], still="BN", on="CIFAR-10-C"),
     report.beats(1, part, "AEA", "TEA", lead.loc["TEA"], still="BN", on="CIFAR-10-C"),
+    report.beats(1, theirs, "AEA", "TENT", lead.loc["TENT"], still="BN", on="AEA's ResNet-20"),
     report.varies_no_more(21, whole, "AEA", "TENT", on="CIFAR-10-C", gate=gate, primary=True),
 )
 
 # %% [markdown]
 # Every row has the paper's one learning rate. AEA's added terms also lengthen the gradient, so this
-# table cannot tell a better direction from a larger step. [Head to head](head_to_head) tunes it.
+# table cannot tell a better direction from a larger step. [Another page](aea_step_length) does.
 
 # %% tags=["remove-input"]
 report.remake(lab)

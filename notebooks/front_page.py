@@ -88,7 +88,18 @@ def tuned(finish: bool) -> dict:
     return found
 
 
-runs |= tuned(finish=False)
+def tuned_on_resnet20(finish: bool) -> dict:
+    resnet20 = lab.benchmark("cifar10_c_resnet20", "baseline")
+    both = {"TENT": ("tent", {}), "AEA": ("aea", {})}
+    tuning = lab.tuning(resnet20, both, start=(3e-4, 0.03), finish=finish)
+    found = {("ResNet-20, grid", key): group for key, group in tuning.runs.items()}
+    for label, rate in tuning.best.items():
+        found["ResNet-20", label] = resnet20.runs(both[label][0])
+        found["ResNet-20, tuned", label] = resnet20.runs(both[label][0], **rate)
+    return found
+
+
+runs |= tuned(finish=False) | tuned_on_resnet20(finish=False)
 
 # %% [markdown]
 # ## What we found
@@ -96,13 +107,16 @@ runs |= tuned(finish=False)
 # A margin is in points of accuracy, and each ± is a 95 % interval.
 
 # %% tags=["remove-input"]
-blocks = report.blocks(lab.records(runs | tuned(finish=True)))
+blocks = report.blocks(lab.records(runs | tuned(finish=True) | tuned_on_resnet20(finish=True)))
 records = blocks["aea"]
 paper = report.published("aea", 5, "cifar10_c")["mean"].rename(report.title)
 paper["BN"] = report.published("aea", 1).loc["bn", "mean"]
 pairs = [("AEA", "TENT"), ("DeYO", "TENT"), ("ReTTA", "DeYO"), ("ReTTA", "AEA")]
 shared, own = ({p: report.margin(blocks[b], *p) for p in pairs} for b in ("shared", "tuned"))
 lead = report.margin(records, "AEA", "TENT")
+on_theirs, theirs_tuned = (
+    report.margin(blocks[b], "AEA", "TENT") for b in ("ResNet-20", "ResNet-20, tuned")
+)
 retta_blocks = ("shuffled", "label shift", "ViT")
 printed = [report.margin(blocks[b], "as printed", "DeYO") for b in retta_blocks]
 retta_paper = report.published("retta", 1)["mean"]
@@ -112,11 +126,12 @@ on_deeper = report.margin(blocks["deeper"], "as printed", "DeYO")
 report.checked(
     lab,
     f"""
-    **AEA beats TENT when both have the paper's learning rate, but by less than the paper reports.**
-    Its margin on corrupted CIFAR-10 is {lead.text()}, where the paper has
-    {paper["TENT"] - paper["AEA"]:.1f}. TENT too gains less on our network. When each method has its
-    own best rate, we cannot tell the two apart ({own["AEA", "TENT"].text()}). That second result is
-    from one network and four corruptions of CIFAR-100.
+    **AEA beats TENT at the paper's learning rate, and a higher rate gives TENT most of that gain.**
+    On corrupted CIFAR-10 AEA's margin is {lead.text()} with our network, and {on_theirs.text()}
+    with one that its authors published. The paper has {paper["TENT"] - paper["AEA"]:.1f}. When
+    each method has its own best rate, AEA [keeps a small lead](aea_step_length) on the authors'
+    network ({theirs_tuned.text()}, with one seed). With ours, on four corruptions of CIFAR-100, we
+    cannot tell the two apart ({own["AEA", "TENT"].text()}).
 
     **On shuffled images, ReTTA beats DeYO narrowly with one network, and loses with another.**
     With ours its margin is
@@ -136,8 +151,7 @@ report.checked(
     [we think is misprinted](chapter_notes). These results have the sign as printed.
     """,
     lead.sign > 0,
-    lead.high < paper["TENT"] - paper["AEA"],
-    report.margin(records, "TENT", "BN").high < paper["BN"] - paper["TENT"],
+    theirs_tuned.low > 0 and theirs_tuned.high < on_theirs.mean / 2,
     own["AEA", "TENT"].sign == 0,
     all(report.ssm_share(blocks[b]["as printed"]) > 0.05 for b in retta_blocks),
     [margin.sign for margin in printed] == [1, 0, 0],

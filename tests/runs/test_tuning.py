@@ -62,6 +62,8 @@ def test_a_tuned_row_is_marked_beside_an_untuned_one(lab):
     assert runs["TENT"] == short.runs("tent", lr=float(best["lr"]))
     rows = lab.records(runs)
     assert list(report.error_table(rows).cells.index) == ["BN", "TENT (tuned)", "AEA"]
+    renamed = {"TENT, tuned": rows["TENT"], "AEA": rows["AEA"]}
+    assert list(report.error_table(renamed).cells.index) == ["TENT, tuned", "AEA"]
     assert "Only one side" in report.beats(1, rows, "TENT", "AEA").reason
     del rows["AEA"]
     table = report.summary_table({"all": rows})

@@ -47,6 +47,6 @@ def tuning_marks(*blocks: Rows) -> tuple[dict[str, str], str]:
     labels = {
         label: f"{label} (tuned)" if own == {True} else f"{label} (partly tuned)"
         for label, own in tuned.items()
-        if True in own
+        if True in own and not (own == {True} and str(label).endswith(", tuned"))
     }
     return labels, "Only the rows marked tuned had their rates chosen on held-out corruptions."
