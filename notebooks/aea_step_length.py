@@ -16,7 +16,7 @@
 # \theta \leftarrow \theta - \eta \, \bigl((1 + a) \, g_H + g_\perp\bigr) .
 # $$ (along-and-across)
 #
-# The first part is only TENT with a higher rate. The paper credits its gain to the second.
+# The first part is only TENT with a higher rate. Only the second is a new direction.
 # **Does AEA still lead when TENT may take as long a step?**
 
 # %% tags=["parameters", "hide-cell"]
