@@ -125,9 +125,9 @@ report.checked(
     **On this network a longer step gives TENT most of AEA's gain, but not all.** AEA's lead falls
     from {shared:points} to {own:points} when both rates are tuned.
 
-    The energy term does not earn the rest by itself: with no LCS, the margin over tuned TENT is
-    {energy_alone:points}. We did not run LCS without it. The rates of the grid are about three
-    times apart, so a finer one could move either margin.
+    The energy term does not earn the rest by itself: tuned EM + SFEA is behind tuned TENT
+    ({energy_alone:points}). We did not run AEA's other term, LCS, alone. The rates of the grid are
+    about three times apart, so a finer grid could move either margin.
 
     This is one checkpoint and one seed. On our own ResNet-26 for CIFAR-100, [the
     head-to-head](head_to_head) cannot tell tuned AEA from tuned TENT.

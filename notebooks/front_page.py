@@ -43,7 +43,7 @@ seeds = None
 
 # %% tags=["remove-cell", "runs"]
 from tta import report
-from tta.runs import Lab
+from tta.runs import HELD_OUT, Lab
 
 lab = Lab.of("front_page", globals())
 cifar, mild = lab.benchmark("cifar10_c"), lab.benchmark("mild", "sweep")
@@ -72,34 +72,31 @@ runs = {
     ("ViT", "as printed"): on_vit.runs("retta", hessian_sign="printed"),
 }
 
-# The head-to-head's runs, for four of its contenders.
-match = lab.benchmark("mild", "match")
-contenders = {report.title(m): (m, {"optimizer": "sgd"}) for m in ["tent", "deyo", "aea"]}
-contenders["ReTTA"] = ("retta", {"optimizer": "sgd", "hessian_sign": "printed"})
-held_out = match.replace(corruptions=["speckle_noise"])
+# Tuned runs: the head-to-head's for four of its contenders, and two on AEA's ResNet-20.
+match, resnet20 = lab.benchmark("mild", "match"), lab.benchmark("cifar10_c_resnet20", "baseline")
+four = {report.title(m): (m, {"optimizer": "sgd"}) for m in ["tent", "deyo", "aea"]}
+four["ReTTA"] = ("retta", {"optimizer": "sgd", "hessian_sign": "printed"})
+two = {"TENT": ("tent", {}), "AEA": ("aea", {})}
+runs |= {("ResNet-20", report.title(m)): resnet20.runs(m) for m in ["tent", "aea"]}
+tuned_blocks = {  # the test, the corruptions to tune on, and the contenders
+    "tuned": (match, ["speckle_noise"], four),
+    "ResNet-20, tuned": (resnet20, HELD_OUT, two),
+}
 
 
 def tuned(finish: bool) -> dict:
-    tuning = lab.tuning(held_out, contenders, start=(3e-4, 0.03), finish=finish)
-    found = {("grid", key): group for key, group in tuning.runs.items()}
-    for label, rate in tuning.best.items():
-        method, options = contenders[label]
-        found["tuned", label] = match.runs(method, **options, **rate)
+    found = {}
+    for block, (test, corruptions, contenders) in tuned_blocks.items():
+        held_out = test.replace(corruptions=corruptions)
+        tuning = lab.tuning(held_out, contenders, start=(3e-4, 0.03), finish=finish)
+        found |= {(f"{block}: grid", key): group for key, group in tuning.runs.items()}
+        for label, rate in tuning.best.items():
+            method, options = contenders[label]
+            found[block, label] = test.runs(method, **options, **rate)
     return found
 
 
-def tuned_on_resnet20(finish: bool) -> dict:
-    resnet20 = lab.benchmark("cifar10_c_resnet20", "baseline")
-    both = {"TENT": ("tent", {}), "AEA": ("aea", {})}
-    tuning = lab.tuning(resnet20, both, start=(3e-4, 0.03), finish=finish)
-    found = {("ResNet-20, grid", key): group for key, group in tuning.runs.items()}
-    for label, rate in tuning.best.items():
-        found["ResNet-20", label] = resnet20.runs(both[label][0])
-        found["ResNet-20, tuned", label] = resnet20.runs(both[label][0], **rate)
-    return found
-
-
-runs |= tuned(finish=False) | tuned_on_resnet20(finish=False)
+runs |= tuned(finish=False)
 
 # %% [markdown]
 # ## What we found
@@ -107,7 +104,7 @@ runs |= tuned(finish=False) | tuned_on_resnet20(finish=False)
 # A margin is in points of accuracy, and each ± is a 95 % interval.
 
 # %% tags=["remove-input"]
-blocks = report.blocks(lab.records(runs | tuned(finish=True) | tuned_on_resnet20(finish=True)))
+blocks = report.blocks(lab.records(runs | tuned(finish=True)))
 records = blocks["aea"]
 paper = report.published("aea", 5, "cifar10_c")["mean"].rename(report.title)
 paper["BN"] = report.published("aea", 1).loc["bn", "mean"]

@@ -143,8 +143,8 @@ report.checked(
     lab,
     """
     In none of these settings does score matching clearly help, with either sign. With the printed
-    sign it does harm on both networks that have BatchNorm, and with the corrected sign on the
-    ResNet-50. Each network had one learning rate.
+    sign it does harm on the ResNet-56. On the ResNet-50 it does harm with both signs, but those
+    streams are short. Each network had one learning rate.
     """,
     all(margin.sign <= 0 for margin in added.values()),
     harmed

@@ -44,9 +44,10 @@ def tuning_marks(*blocks: Rows) -> tuple[dict[str, str], str]:
         return {}, ""
     if kinds == {True}:
         return {}, "Each learning rate was tuned on held-out corruptions."
-    labels = {
-        label: f"{label} (tuned)" if own == {True} else f"{label} (partly tuned)"
-        for label, own in tuned.items()
-        if True in own and not (own == {True} and str(label).endswith(", tuned"))
-    }
+    labels = {}
+    for label, own in tuned.items():
+        if own == {True, False}:
+            labels[label] = f"{label} (partly tuned)"
+        elif own == {True} and not str(label).endswith(", tuned"):
+            labels[label] = f"{label} (tuned)"
     return labels, "Only the rows marked tuned had their rates chosen on held-out corruptions."

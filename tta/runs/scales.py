@@ -203,7 +203,6 @@ BENCHMARKS: dict[str, Scales] = {
     "cifar10_c": _cifar_c("cifar10"),
     "cifar100_c": _cifar_c("cifar100"),
     "cifar10_c_resnet20": _on_checkpoint("resnet20_cifar10_aea", "cifar10"),
-    "cifar100_c_resnet56": _on_checkpoint("resnet56_cifar100_chenyaofo", "cifar100"),
     "continual_cifar100_c": _continual(),
     "sorted_cifar10_c": _sorted_by_class(),
     "imagenet_c": {
