@@ -34,12 +34,8 @@ severity = None
 seeds = None
 
 # %% tags=["hide-cell"]
-from collections.abc import Callable
-
-import numpy as np
-
 from tta import report
-from tta.runs import Lab, Record
+from tta.runs import Lab
 
 lab = Lab.of("aea_figure_05", globals())
 
@@ -88,26 +84,14 @@ report.figure(axes, "Each method's lead over BN. The pale lines are the other me
 #
 # We have no values from the paper's curves, so we compare the methods in each third of the stream.
 
-
 # %% tags=["hide-input"]
-def third(k: int) -> Callable[[Record], float]:
-    def accuracy(record: Record) -> float:
-        correct, samples = (np.array_split(record.column(c), 3)[k] for c in ("correct", "samples"))
-        return 100 * correct.sum() / samples.sum()
-
-    return accuracy
-
-
 claims = []
 for table, (dataset, row) in enumerate(rows.items(), start=1):
     paper = report.published("aea", table).rename(report.title)
     for rival in ("TENT", "SHOT"):
         theirs, on = paper.loc[rival] - paper.loc["AEA"], f"{dataset}, Gaussian noise"
         overall = report.beats(10, row, "AEA", rival, theirs, still="BN", on=on)
-        thirds = {
-            f"the {name} third": report.margin(row, "AEA", rival, third(k))
-            for k, name in enumerate(["first", "middle", "last"])
-        }
+        thirds = {f"the {name} third": m for name, m in report.thirds(row, "AEA", rival).items()}
         text = f"{dataset}: AEA leads {rival} in each third of the stream"
         all_along = report.everywhere(10, text, thirds, gate=overall.gate, primary=not claims)
         claims += [all_along, overall]
@@ -121,8 +105,8 @@ report.verdicts(lab.scale, *claims)
 # separate part.
 #
 # All these rows share one learning rate, and AEA's added terms lengthen its step. So a faster start
-# here does not show that TENT could not start as fast at a higher rate. [Head to
-# head](head_to_head) compares the two, third by third, with each rate tuned.
+# here does not show that TENT could not start as fast at a higher rate. [Another
+# page](aea_step_length) compares the two, third by third, with each rate tuned.
 
 # %% tags=["remove-input"]
 report.remake(lab)

@@ -114,7 +114,7 @@ report.verdicts(
 
 # %% [markdown]
 # Every row has the paper's one learning rate. AEA's added terms also lengthen the gradient, so this
-# table cannot tell a better direction from a larger step. [Head to head](head_to_head) tunes it.
+# table cannot tell a better direction from a larger step. [Another page](aea_step_length) does.
 
 # %% tags=["remove-input"]
 report.remake(lab)

@@ -41,7 +41,7 @@ import numpy as np
 import pandas as pd
 
 from tta import report
-from tta.runs import HELD_OUT, Benchmark, Lab, Record, Run, Tuning
+from tta.runs import HELD_OUT, Benchmark, Lab, Run, Tuning
 
 lab = Lab.of("head_to_head", globals())
 
@@ -198,23 +198,10 @@ report.Table(cells, notes, title="Paired differences")
 # %% [markdown]
 # AEA's title promises a faster start. Here is its lead over TENT in each third of the mild stream.
 
-
 # %% tags=["hide-input"]
-def in_third(k: int, higher: str, lower: str) -> str:
-    def accuracy(record: Record) -> float:
-        correct, samples = (np.array_split(record.column(c), 3)[k] for c in ("correct", "samples"))
-        return 100 * correct.sum() / samples.sum()
-
-    return report.margin(rows["Mild"], higher, lower, accuracy).text()
-
-
 rates = {"At one shared rate": pairs[0], "Each at its tuned rate": pairs[1]}
-cells = pd.DataFrame(
-    {
-        f"{name} third": {how: in_third(k, *pair) for how, pair in rates.items()}
-        for k, name in enumerate(["First", "Middle", "Last"])
-    }
-)
+thirds = pd.DataFrame({how: report.thirds(rows["Mild"], *pair) for how, pair in rates.items()})
+cells = thirds.map(report.Margin.text).rename(lambda name: f"{name.capitalize()} third").T
 report.Table(
     cells,
     "AEA over TENT, in points of accuracy, ± the 95 % interval.",

@@ -51,6 +51,12 @@ def test_spread_compares_standard_deviations():
     assert report.spread(rows, "a", "b").repeats.to_dict() == pytest.approx({"fog": 2, "snow": 0})
 
 
+def test_thirds_split_the_batches_in_order():
+    rows = {"a": [record([52, 54, 50, 50, 49, 47], "fog", 0)], "b": [record([50] * 6, "fog", 0)]}
+    means = {name: lead.mean for name, lead in report.thirds(rows, "a", "b").items()}
+    assert means == pytest.approx({"first": 3, "middle": 0, "last": -2})
+
+
 def test_joined_margins_average_each_shift_over_its_models():
     zero = {"fog": [0], "snow": [0]}
     first, second = (margin({"fog": [a], "snow": [b]}, zero) for a, b in ((1, 2), (5, 8)))

@@ -15,7 +15,7 @@ from tta.report.figures import (
 )
 from tta.report.frames import blocks, by_batch, common_part, errors, mean_errors, probed
 from tta.report.gate import Gate, ssm_share
-from tta.report.margins import Margin, amount, margin, spread
+from tta.report.margins import Margin, amount, margin, spread, thirds
 from tta.report.prose import Prose, checked, remake, signed, standing
 from tta.report.published import published, title
 from tta.report.speed import speed_tables
@@ -64,6 +64,7 @@ __all__ = [
     "stand_in",
     "standing",
     "summary_table",
+    "thirds",
     "title",
     "varies_no_more",
     "verdicts",

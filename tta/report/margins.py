@@ -4,9 +4,10 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from tta.errors import InputError
@@ -223,6 +224,20 @@ def amount(records: Sequence[Record], measure: Measure = accuracy) -> Margin:
 def margin(rows: Rows, higher: str, lower: str, measure: Measure = accuracy) -> Margin:
     """By how much one row's `measure` exceeds another's, on the corruptions and seeds of both."""
     return amount(rows[higher], measure) - amount(rows[lower], measure)
+
+
+def thirds(rows: Rows, higher: str, lower: str) -> dict[str, Margin]:
+    """One row's lead in accuracy in the "first", "middle" and "last" third of the batches."""
+
+    def accuracy_in(third: int, record: Record) -> float:
+        correct = np.array_split(record.column("correct"), 3)[third]
+        samples = np.array_split(record.column("samples"), 3)[third]
+        return float(100 * correct.sum() / samples.sum())
+
+    return {
+        name: margin(rows, higher, lower, partial(accuracy_in, third))
+        for third, name in enumerate(["first", "middle", "last"])
+    }
 
 
 def spread(rows: Rows, higher: str, lower: str) -> Margin:
