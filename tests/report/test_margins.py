@@ -57,6 +57,12 @@ def test_thirds_split_the_batches_in_order():
     assert means == pytest.approx({"first": 3, "middle": 0, "last": -2})
 
 
+def test_a_measure_of_one_batch_has_no_interval_from_one_seed():
+    rows = {"a": [record([52, 50, 49], "fog", 0)], "b": [record([50] * 3, "fog", 0)]}
+    first = report.thirds(rows, "a", "b")["first"]
+    assert (first.text(), first.why_no_interval) == ("+2.00", "it needs more than one seed")
+
+
 def test_joined_margins_average_each_shift_over_its_models():
     zero = {"fog": [0], "snow": [0]}
     first, second = (margin({"fog": [a], "snow": [b]}, zero) for a, b in ((1, 2), (5, 8)))

@@ -39,8 +39,10 @@ def left_out(record: Record, measure: Measure) -> pd.Series | None:
         return pd.Series(100 * (correct.sum() - correct) / (samples.sum() - samples), name=BATCH)
     else:
         kind, parts = BATCH, np.split(np.arange(batches), batches)
-    with np.errstate(invalid="ignore"):  # a measure of one batch has no value without it
+    with np.errstate(invalid="ignore"):
         values = [measure(_without_batches(record, part)) for part in parts]
+    if np.isnan(values).any():  # it reads one batch, which cannot show how batches differ
+        return None
     return pd.Series(values, name=kind) if len(set(values)) > 1 else None
 
 
