@@ -37,18 +37,20 @@ seeds = None
 # %% tags=["hide-cell"]
 import numpy as np
 import pandas as pd
+import scipy
 
 from tta import report
-from tta.runs import Lab, Tuning
+from tta.runs import Lab
 
 lab = Lab.of("aea_step_length", globals())
 
 # %% [markdown]
 # ## The controls
 #
-# The network is the ResNet-20 that AEA's authors published with their code. The streams and the
-# optimiser are those of [their Table 1](aea_table_01_cifar10). A row has the paper's rate, 0.001,
-# unless it says "tuned".
+# There are three checkpoints: the ResNet-20 that AEA's authors published with their code, for
+# CIFAR-10, and our ResNet-26s for CIFAR-10 and CIFAR-100. The streams and the optimiser are those
+# of AEA's Tables [1](aea_table_01_cifar10) and [2](aea_table_02_cifar100). A row has the paper's
+# rate, 0.001, unless it says "tuned".
 #
 # - **TENT, matched** steps along entropy's gradient, stretched to the length that AEA's would have
 #   on that batch. It keeps AEA's length and drops its direction.
@@ -61,19 +63,31 @@ lab = Lab.of("aea_step_length", globals())
 # [the head-to-head](head_to_head), which raised the question.
 
 # %% tags=["runs"]
-cifar, four, curve = (
-    lab.benchmark("cifar10_c_resnet20", budget) for budget in ("baseline", "sweep", "picture")
-)
+THEIRS, OURS, OURS_100 = "ResNet-20, CIFAR-10", "ResNet-26, CIFAR-10", "ResNet-26, CIFAR-100"
+checkpoints = {
+    THEIRS: lab.benchmark("cifar10_c_resnet20", "baseline"),
+    OURS: lab.benchmark("cifar10_c"),
+    OURS_100: lab.benchmark("cifar100_c"),
+}
+curves = {
+    THEIRS: lab.benchmark("cifar10_c_resnet20", "picture"),
+    OURS: lab.benchmark("cifar10_c", "curve"),
+}
+redrawn = checkpoints[THEIRS].replace(origin="regenerated", draw=2)
+
 contenders = {"TENT": ("tent", {}), "EM + SFEA": ("aea", {"lcs_weight": 0}), "AEA": ("aea", {})}
 at_papers_rate = {"Source": ("source", {}), "BN": ("bn", {})} | contenders
 at_papers_rate["TENT, matched"] = ("aea", {"step_along": "entropy"})
 at_papers_rate["EM + energy"] = ("aea", {"lcs_weight": 0, "energy_penalty": "linear"})
 FIRST_GRID = (3e-4, 0.03)
 PROBED = ("TENT", "TENT, matched", "TENT, tuned", "EM + energy", "EM + SFEA", "AEA")
+SHARED, TUNED = ("AEA", "TENT"), ("AEA, tuned", "TENT, tuned")
 
 
-def plan(tuning: Tuning) -> dict:
-    """The runs that can be known so far, by part and row."""
+def runs_on(name: str, finish: bool) -> dict:
+    """The runs on one checkpoint that can be known so far, by part and row."""
+    cifar = checkpoints[name]
+    tuning = lab.tuning(cifar, contenders, FIRST_GRID, finish)
     arms = dict(at_papers_rate)
     for label, rate in tuning.best.items():
         method, options = contenders[label]
@@ -81,63 +95,118 @@ def plan(tuning: Tuning) -> dict:
     found = {("grid", key): group for key, group in tuning.runs.items()}
     for label, (method, options) in arms.items():
         found["test", label] = cifar.runs(method, **options)
-        if label in PROBED:
-            found["probed", label] = curve.probing("alignment").runs(method, **options)
-    found["logged", "AEA"] = four.runs("aea", step_along="loss")
+        if name in curves and label in PROBED:
+            found["probed", label] = curves[name].probing("alignment").runs(method, **options)
+        if name == THEIRS and label in (*SHARED, *TUNED):
+            found["redrawn", label] = redrawn.runs(method, **options)
+    found["logged", "AEA"] = lab.benchmark(cifar.name, "sweep").runs("aea", step_along="loss")
     return found
 
 
-runs = plan(lab.tuning(cifar, contenders, FIRST_GRID))
+runs = {
+    (name, *key): group
+    for name in checkpoints
+    for key, group in runs_on(name, finish=False).items()
+}
 
 # %% tags=["hide-cell"]
-tuning = lab.tuning(cifar, contenders, FIRST_GRID, finish=True)
-blocks = report.blocks(lab.records(plan(tuning)))
-rows = blocks["test"]
+parts = {name: report.blocks(lab.records(runs_on(name, finish=True))) for name in checkpoints}
+rows = {name: parts[name]["test"] for name in checkpoints}
 
 # %% [markdown]
 # ## The result
 #
-# These runs have the ResNet-20 of AEA's authors. "Matched" gives TENT the length of AEA's step, and
-# "tuned" gives a method its own best rate. "EM + energy" lowers the energy with no target.
+# "Matched" gives TENT the length of AEA's step, and "tuned" gives a method its own best rate.
+# "EM + SFEA" has AEA's energy term and not its other one, and "EM + energy" lowers the energy with
+# no target. The ResNet-20 is from AEA's authors, and the ResNet-26s are ours.
+
 
 # %% tags=["hide-input"]
+def over_all(margins: pd.Series) -> str:
+    """With each checkpoint as one observation."""
+    means = margins.map(lambda margin: margin.mean)
+    half_width = scipy.stats.t.ppf(0.975, len(means) - 1) * means.sem()
+    return f"{report.signed(means.mean(), 2)} ± {half_width:.2f}"
+
+
 pairs = [
-    ("AEA", "TENT"),
+    SHARED,
     ("AEA", "TENT, matched"),
-    ("AEA, tuned", "TENT, tuned"),
+    TUNED,
     ("EM + SFEA", "TENT"),
     ("EM + SFEA", "EM + energy"),
     ("EM + SFEA, tuned", "TENT, tuned"),
 ]
-lead = {pair: report.margin(rows, *pair) for pair in pairs}
+lead = pd.DataFrame(
+    {name: {" over ".join(p): report.margin(rows[name], *p) for p in pairs} for name in checkpoints}
+)
 report.Table(
-    pd.DataFrame({"Lead": {" over ".join(pair): m.text() for pair, m in lead.items()}}),
-    "Points of accuracy, ± the 95 % interval. None is corrected for the number of comparisons.",
+    lead.map(report.Margin.text).assign(Mean=lead.apply(over_all, axis=1)),
+    "Points of accuracy, ± the 95 % interval. The mean's interval is over checkpoints, and the "
+    "others are over images and orders. None is corrected for the number of comparisons.",
     title="The lead of AEA, and of its energy term, over each control",
 )
 
 # %% tags=["remove-input"]
-shared, own = lead["AEA", "TENT"], lead["AEA, tuned", "TENT, tuned"]
-energy_alone = lead["EM + SFEA, tuned", "TENT, tuned"]
+signs, means = lead.map(lambda margin: margin.sign), lead.map(lambda margin: margin.mean)
+kept = 100 * means.loc["AEA, tuned over TENT, tuned"] / means.loc["AEA over TENT"]
 report.checked(
     lab,
     f"""
-    **On this network a longer step gives TENT most of AEA's gain, but not all.** AEA's lead falls
-    from {shared:points} to {own:points} when both rates are tuned.
+    **It is mostly a longer step, but not only that.** With both rates tuned, AEA keeps
+    {kept.min():.0f} to {kept.max():.0f} % of its lead over TENT. What it keeps is clear on all
+    three checkpoints. Its lead over matched TENT is clear on two.
 
-    The energy term does not earn the rest by itself: tuned EM + SFEA is behind tuned TENT
-    ({energy_alone:points}). We did not run AEA's other term, LCS, alone. The rates of the grid are
-    about three times apart, so a finer grid could move either margin.
-
-    This is one checkpoint and one seed. On our own ResNet-26 for CIFAR-100, [the
-    head-to-head](head_to_head) cannot tell tuned AEA from tuned TENT.
+    The energy term does not earn the rest by itself: tuned EM + SFEA is behind tuned TENT on all
+    three. And only on the ResNet-20 is aligning the energy clearly better than just lowering it. We
+    did not run AEA's other term, LCS, alone. The rates of the grid are about three times apart, so
+    a finer grid could move the tuned margins.
     """,
-    own.low > 0 and own.high < shared.mean / 2,
-    energy_alone.sign < 0,
+    kept.max() < 50,
+    (signs.loc["AEA, tuned over TENT, tuned"] == 1).all(),
+    sorted(signs.loc["AEA over TENT, matched"]) == [0, 1, 1],
+    (signs.loc["EM + SFEA, tuned over TENT, tuned"] == -1).all(),
+    signs.loc["EM + SFEA over EM + energy"].tolist() == [1, 0, 0],
 )
 
 # %% tags=["hide-input"]
-report.error_table(rows, benchmark=cifar)
+report.summary_table(rows, "error")
+
+# %% [markdown]
+# ## Is it faster?
+#
+# The paper's title promises a faster start. Here is AEA's lead in each third of the stream, with
+# both rates tuned.
+
+# %% tags=["hide-input"]
+thirds = pd.DataFrame({name: report.thirds(rows[name], *TUNED) for name in checkpoints})
+report.Table(
+    thirds.map(report.Margin.text).rename(lambda name: f"{name.capitalize()} third"),
+    "Tuned AEA over tuned TENT, in points of accuracy, ± the 95 % interval.",
+    title="AEA's lead in each third of the stream",
+)
+
+# %% tags=["remove-input"]
+short = lab.benchmark("cifar100_c", "match")  # the head-to-head's size
+start = {label: [r.first(short.images) for r in rows[OURS_100][label]] for label in TUNED}
+on_whole, on_start = (
+    report.margin(part, *TUNED).only(short.corruptions) for part in (rows[OURS_100], start)
+)
+report.checked(
+    lab,
+    f"""
+    Against tuned TENT, AEA's merit is a better end and not a faster start. It is clearly ahead in
+    the last third on every checkpoint, and in the first third on none.
+
+    So a shorter stream can hide its lead. [The head-to-head](head_to_head) has {short.images:,}
+    images for each of four corruptions of CIFAR-100, and finds a tie. Cut to the same size, these
+    runs tie too ({on_start.text()}). On the whole of those four streams AEA leads by
+    {on_whole:points}.
+    """,
+    all(margin.sign > 0 for margin in thirds.loc["last"]),
+    all(margin.sign <= 0 for margin in thirds.loc["first"]),
+    on_start.sign == 0 < on_whole.sign,
+)
 
 # %% [markdown]
 # ## How much the rate matters
@@ -146,32 +215,60 @@ report.error_table(rows, benchmark=cifar)
 
 # %% tags=["hide-input"]
 held_out = pd.DataFrame(
-    {"row": label, "Learning rate": lr, "seed": record.run.seed, "accuracy": record.accuracy}
-    for (label, lr), records in blocks["grid"].items()
+    {"checkpoint": name, "row": label, "Learning rate": lr, "seed": record.run.seed}
+    | {"accuracy": 0.0 if record.diverged else record.accuracy}
+    for name in checkpoints
+    for (label, lr), records in parts[name]["grid"].items()
     for record in records
 )
-axes = report.panels()
-axes.set_xscale("log")
-report.lines(axes, held_out, "Learning rate", "accuracy", marker="o")
+axes = report.panels(len(checkpoints), height=2.6)
+for panel, name in zip(axes, checkpoints, strict=True):
+    panel.set(xscale="log", title=name)
+    report.lines(
+        panel, held_out[held_out.checkpoint == name], "Learning rate", "accuracy", marker="o"
+    )
 report.figure(
     axes,
-    "Mean accuracy on the held-out corruptions, by learning rate.",
-    report.caption({f"{label} {lr}": row for (label, lr), row in blocks["grid"].items()}),
+    "Mean accuracy on the three held-out corruptions, by learning rate.",
+    "The streams are as long as the test's, and have its first seed.",
+)
+
+# %% tags=["hide-input"]
+GOOD = 1.0  # points below a method's own best
+by_rate = held_out.pivot_table("accuracy", ["row", "Learning rate"], "checkpoint", sort=False)
+shortfall = by_rate.groupby("row").transform("max") - by_rate
+
+
+def good_rates(label: str, name: str) -> str:
+    points = shortfall.loc[label, name].dropna().sort_values()
+    return ", ".join(f"{lr:g}" for lr in points.index[points <= GOOD])
+
+
+# Of the rates that every checkpoint's grid has: the loss on the checkpoint that it suits least.
+at_worst = {label: shortfall.loc[label].dropna().max(axis=1) for label in contenders}
+cells = {name: {label: good_rates(label, name) for label in contenders} for name in checkpoints}
+cells["One rate for all"] = {
+    label: f"{loss.idxmin():g} (loses {loss.min():.1f})" for label, loss in at_worst.items()
+}
+report.Table(
+    pd.DataFrame(cells),
+    f"The rates within {GOOD:g} point of a method's best on the held-out corruptions, best first. "
+    "The last column has the rate that loses least on its worst checkpoint, and that loss.",
+    title="Each method's good rates",
 )
 
 # %% tags=["remove-input"]
-GOOD = 1.0  # points below a method's own best
-by_rate = held_out.pivot_table("accuracy", "Learning rate", "row")
-good_rates = (by_rate.max() - by_rate <= GOOD).sum()
-best = {label: rate["lr"] for label, rate in tuning.best.items()}
+best = by_rate.groupby("row").idxmax().map(lambda place: place[1])
+good_counts = (shortfall <= GOOD).groupby("row").sum()
 report.checked(
     lab,
-    f"""
-    The paper's rate is the best of the grid for AEA, while TENT's best is {best["TENT"]:g}. No
-    method has a second rate within a point of its best, so this grid shows no wider range for AEA.
+    """
+    Each method has the same best rate on all three checkpoints. For AEA it is the paper's rate, and
+    for TENT it is ten times that. The grid shows no wider range for AEA than for TENT.
     """,
-    best["AEA"] == 0.001,
-    good_rates.max() == 1,
+    (best.nunique(axis=1) == 1).all(),
+    (best.loc["AEA", OURS], best.loc["TENT", OURS]) == (0.001, 0.01),
+    good_counts.loc["AEA"].sum() <= good_counts.loc["TENT"].sum(),
 )
 
 # %% [markdown]
@@ -180,27 +277,34 @@ report.checked(
 # First we measure equation {eq}`along-and-across` along AEA's own path, on one corruption of each
 # family.
 
+
 # %% tags=["hide-input"]
-steps = report.by_batch(blocks["logged"])
-length, cosine = steps.added_ratio, steps.added_cosine
-figures = {
-    "Its length": length,
-    "Its cosine with entropy's gradient": cosine,
-    "Its part along entropy's gradient": length * cosine,
-    "Its part across": length * np.sqrt(1 - cosine**2),
-}
+def added_gradient(name: str) -> pd.Series:
+    steps = report.by_batch(parts[name]["logged"])
+    length, cosine = steps.added_ratio, steps.added_cosine
+    figures = {
+        "Its length": length,
+        "Its cosine with entropy's gradient": cosine,
+        "Its part along entropy's gradient": length * cosine,
+        "Its part across": length * np.sqrt(1 - cosine**2),
+    }
+    return pd.DataFrame(figures).median()
+
+
+added = pd.DataFrame({name: added_gradient(name) for name in checkpoints})
 report.Table(
-    pd.DataFrame({"Median": {name: f"{x.median():.2f}" for name, x in figures.items()}}),
+    added.map("{:.2f}".format),
     "Medians over the steps. Lengths are in units of entropy's gradient.",
     title="The gradient of AEA's added terms",
 )
 
 # %% tags=["remove-input"]
+along, across = added.loc["Its part along entropy's gradient"], added.loc["Its part across"]
 report.checked(
     lab,
     "So AEA's step is several times as long as TENT's, and most of it lies across TENT's.",
-    length.median() > 3,
-    figures["Its part across"].median() > 1 + figures["Its part along entropy's gradient"].median(),
+    (added.loc["Its length"] > 3).all(),
+    (across > 1 + along).all(),
 )
 
 # %% [markdown]
@@ -208,26 +312,123 @@ report.checked(
 # clean and corrupted images, and that entropy alone does not. Does a longer TENT step narrow it?
 
 # %% tags=["hide-input"]
-probed = {label: blocks["probed"][label] for label in PROBED}
+probed = {name: {label: parts[name]["probed"][label] for label in PROBED} for name in curves}
 axes = report.panels(3, rows=2, height=1.9, sharex=True, sharey=True)
-report.small_multiples(axes, report.probed(probed), "batches", "gap")
+report.small_multiples(axes, report.probed(probed[OURS]), "batches", "gap")
 report.figure(
     axes,
-    "The energy gap by batch, for each control. The pale lines are the other controls.",
-    report.caption(probed, curve),
+    "The energy gap by batch on our ResNet-26, for each control. The pale lines are the others.",
+    report.caption(probed[OURS], curves[OURS]),
 )
 
+# %% tags=["hide-input"]
+gaps = pd.concat(report.probed(probed[name]).assign(checkpoint=name) for name in curves)
+report.mean_table(
+    gaps,
+    "checkpoint",
+    "gap",
+    "In nats, on Gaussian noise, as a mean over the stream.",
+    decimals=2,
+    title="The energy gap under each control",
+)
+
+
 # %% tags=["remove-input"]
-gap = report.probed(probed).groupby("row").gap.mean()
+def narrower(label: str, than: str) -> report.Margin:
+    return report.margin(probed[OURS], than, label, lambda record: record.probe("gap"))
+
+
+gap = gaps.pivot_table("gap", "row", "checkpoint")
+below_sfea, above_aea = narrower("TENT, tuned", "EM + SFEA"), narrower("AEA", "TENT, tuned")
 report.checked(
     lab,
     f"""
-    It does, on this stream. The gap averages {gap["TENT"]:.2f} nats under TENT,
-    {gap["TENT, tuned"]:.2f} under tuned TENT, {gap["EM + SFEA"]:.2f} under EM + SFEA and
-    {gap["AEA"]:.2f} under AEA. So narrowing it needs no energy term. These probes have one
-    corruption and one seed, which gives no interval.
+    It does. On our ResNet-26, tuned TENT's gap is narrower than EM + SFEA's by {below_sfea:nats},
+    so narrowing it needs no energy term. AEA's is narrower still, by {above_aea:nats}. The
+    ResNet-20 has the same order, with one seed.
     """,
-    gap["TENT, tuned"] < gap["EM + SFEA"] < gap["TENT"],
+    below_sfea.sign > 0 and above_aea.sign > 0,
+    (gap.loc["AEA"] < gap.loc["TENT, tuned"]).all(),
+    (gap.loc["TENT, tuned"] < gap.loc["EM + SFEA"]).all(),
+)
+
+# %% [markdown]
+# ## What moves a margin
+#
+# An interval in this book covers the images and their order. A margin also depends on the random
+# numbers that corrupted the images, and on the checkpoint. We drew the corruptions a second time
+# for the ResNet-20, and kept the order.
+
+
+# %% tags=["hide-input"]
+def variances(pair: tuple[str, str]) -> pd.Series:
+    margins = {name: report.margin(rows[name], *pair) for name in checkpoints}
+    draws = [margins[THEIRS], report.margin(parts[THEIRS]["redrawn"], *pair)]
+    by_seed = [margins[name].values.groupby("seed").mean() for name in (OURS, OURS_100)]
+    found = {
+        "Checkpoints": pd.Series([margin.mean for margin in margins.values()]).var(),
+        "Draws of the corruptions": pd.Series([margin.mean for margin in draws]).var(),
+        "Orders of the images": np.mean([means.var() for means in by_seed]),
+    }
+    return pd.Series(found)
+
+
+variance = pd.DataFrame({"At the paper's rate": variances(SHARED), "Tuned": variances(TUNED)})
+share = variance / variance.sum()
+report.Table(
+    np.sqrt(variance).map("{:.2f}".format) + share.map(lambda part: f" ({100 * part:.0f} %)"),
+    "The standard deviation of AEA's lead over TENT in points, and its share of the summed "
+    "variances. Each rests on two or three values, so read only their rough sizes.",
+    title="How much AEA's lead varies, by what is changed",
+)
+
+# %% tags=["remove-input"]
+on_second_draw = report.margin(parts[THEIRS]["redrawn"], *TUNED)
+report.checked(
+    lab,
+    f"""
+    At the paper's rate the checkpoint matters most. With tuned rates the three are of like size.
+    On the second draw, tuned AEA still leads tuned TENT, by {on_second_draw:points}. One of the
+    checkpoints has another data set, and the table counts that as part of the checkpoint.
+    """,
+    share.loc["Checkpoints", "At the paper's rate"] > 0.5,
+    share["Tuned"].max() < 2 * share["Tuned"].min(),
+    on_second_draw.sign > 0,
+)
+
+# %% [markdown]
+# ## Why our margins are smaller than the paper's
+
+# %% tags=["hide-input"]
+paper = {
+    "Paper, CIFAR-10": report.published("aea", 1)["mean"].rename(report.title),
+    "Paper, CIFAR-100": report.published("aea", 2)["mean"].rename(report.title),
+}
+errors = pd.DataFrame(
+    {name: report.mean_errors(rows[name])["mean"] for name in checkpoints} | paper
+)
+steps = [("BN", "Source"), ("TENT", "BN"), SHARED, ("TENT, tuned", "TENT")]
+gains = pd.DataFrame({f"{a} over {b}": errors.loc[b] - errors.loc[a] for a, b in steps}).T
+report.Table(
+    gains.map(lambda points: "–" if np.isnan(points) else report.signed(points)),
+    "Points of accuracy. The last two columns are quoted, and are from the authors' ResNet-26s.",
+    title="What each step gains, here and in the paper",
+)
+
+# %% tags=["remove-input"]
+of_paper = 100 * gains.div(gains["Paper, CIFAR-10"], axis=0)
+aea, tent = of_paper.loc["AEA over TENT"], of_paper.loc["TENT over BN"]
+report.checked(
+    lab,
+    f"""
+    On CIFAR-10, AEA's lead is {aea[OURS]:.0f} % of the paper's with our network, and
+    {aea[THEIRS]:.0f} % with the authors' ResNet-20. The images and the code are the same, so the
+    checkpoint can account for much of the difference. TENT's gain over BN is about half of the
+    paper's on both, so the shortfall is not AEA's alone. We lack the paper's ResNet-26, and these
+    runs do not say what it is in a checkpoint that matters.
+    """,
+    aea[THEIRS] - aea[OURS] > (100 - aea[OURS]) / 2,
+    tent[[THEIRS, OURS]].between(40, 60).all(),
 )
 
 # %% tags=["remove-input"]

@@ -72,16 +72,21 @@ runs = {
     ("ViT", "as printed"): on_vit.runs("retta", hessian_sign="printed"),
 }
 
-# Tuned runs: the head-to-head's for four of its contenders, and two on AEA's ResNet-20.
-match, resnet20 = lab.benchmark("mild", "match"), lab.benchmark("cifar10_c_resnet20", "baseline")
+# Tuned runs: the head-to-head's for four of its contenders, and three on each checkpoint.
+match = lab.benchmark("mild", "match")
+checkpoints = {
+    "ResNet-20": lab.benchmark("cifar10_c_resnet20", "baseline"),
+    "CIFAR-10": cifar,
+    "CIFAR-100": lab.benchmark("cifar100_c"),
+}
 four = {report.title(m): (m, {"optimizer": "sgd"}) for m in ["tent", "deyo", "aea"]}
 four["ReTTA"] = ("retta", {"optimizer": "sgd", "hessian_sign": "printed"})
-two = {"TENT": ("tent", {}), "AEA": ("aea", {})}
-runs |= {("ResNet-20", report.title(m)): resnet20.runs(m) for m in ["tent", "aea"]}
-tuned_blocks = {  # the test, the corruptions to tune on, and the contenders
-    "tuned": (match, ["speckle_noise"], four),
-    "ResNet-20, tuned": (resnet20, HELD_OUT, two),
-}
+three = {"TENT": ("tent", {}), "EM + SFEA": ("aea", {"lcs_weight": 0}), "AEA": ("aea", {})}
+# Each has the test, the corruptions to tune on, and the contenders.
+tuned_blocks = {"tuned": (match, ["speckle_noise"], four)}
+for name, benchmark in checkpoints.items():
+    runs |= {(name, report.title(m)): benchmark.runs(m) for m in ["tent", "aea"]}
+    tuned_blocks[f"{name}, tuned"] = (benchmark, HELD_OUT, three)
 
 
 def tuned(finish: bool) -> dict:
@@ -110,10 +115,12 @@ paper = report.published("aea", 5, "cifar10_c")["mean"].rename(report.title)
 paper["BN"] = report.published("aea", 1).loc["bn", "mean"]
 pairs = [("AEA", "TENT"), ("DeYO", "TENT"), ("ReTTA", "DeYO"), ("ReTTA", "AEA")]
 shared, own = ({p: report.margin(blocks[b], *p) for p in pairs} for b in ("shared", "tuned"))
-lead = report.margin(records, "AEA", "TENT")
-on_theirs, theirs_tuned = (
-    report.margin(blocks[b], "AEA", "TENT") for b in ("ResNet-20", "ResNet-20, tuned")
+lead = {name: report.margin(blocks[name], "AEA", "TENT") for name in checkpoints}
+tuned_lead, energy_alone = (
+    {name: report.margin(blocks[f"{name}, tuned"], label, "TENT") for name in checkpoints}
+    for label in ("AEA", "EM + SFEA")
 )
+left = [margin.mean for margin in tuned_lead.values()]
 retta_blocks = ("shuffled", "label shift", "ViT")
 printed = [report.margin(blocks[b], "as printed", "DeYO") for b in retta_blocks]
 retta_paper = report.published("retta", 1)["mean"]
@@ -123,12 +130,12 @@ on_deeper = report.margin(blocks["deeper"], "as printed", "DeYO")
 report.checked(
     lab,
     f"""
-    **AEA beats TENT at the paper's learning rate, and a higher rate gives TENT most of that gain.**
-    On corrupted CIFAR-10 AEA's margin is {lead.text()} with our network, and {on_theirs.text()}
-    with one that its authors published. The paper has {paper["TENT"] - paper["AEA"]:.1f}. When
-    each method has its own best rate, AEA [keeps a small lead](aea_step_length) on the authors'
-    network ({theirs_tuned.text()}, with one seed). With ours, on four corruptions of CIFAR-100, we
-    cannot tell the two apart ({own["AEA", "TENT"].text()}).
+    **AEA beats TENT, but a longer step gives TENT most of that gain, with no energy term.**
+    At the paper's learning rate, on corrupted CIFAR-10, its margin is {lead["CIFAR-10"].text()}
+    with our network, and {lead["ResNet-20"].text()} with one that its authors published. The paper
+    has {paper["TENT"] - paper["AEA"]:.1f}. When each method has its own best rate, AEA [keeps a
+    lead](aea_step_length) of {min(left):.2f} to {max(left):.2f} on those two networks and a third,
+    while its energy term alone falls behind TENT.
 
     **On shuffled images, ReTTA beats DeYO narrowly with one network, and loses with another.**
     With ours its margin is
@@ -143,13 +150,12 @@ report.checked(
     [does so more often](retta_figure_collapse): in {lost["as printed"]} of {len(blurred.seeds)}
     runs, against {lost["DeYO"]}.
 
-    Those results are from four small networks, and from a ReTTA that we wrote from its formulas,
-    since it has no public code. One formula has a sign that
+    Those results are from four small networks. We wrote ReTTA from its formulas, since it has no
+    public code. One formula has a sign that
     [we think is misprinted](chapter_notes). These results have the sign as printed.
     """,
-    lead.sign > 0,
-    theirs_tuned.low > 0 and theirs_tuned.high < on_theirs.mean / 2,
-    own["AEA", "TENT"].sign == 0,
+    all(m.low > 0 and m.high < lead[name].mean / 2 for name, m in tuned_lead.items()),
+    all(margin.sign < 0 for margin in energy_alone.values()),
     all(report.ssm_share(blocks[b]["as printed"]) > 0.05 for b in retta_blocks),
     [margin.sign for margin in printed] == [1, 0, 0],
     printed[0].high < retta_lead,
@@ -229,8 +235,10 @@ report.checked(
     lab,
     """
     ReTTA has the printed sign here too. On these four corruptions it cannot be told from DeYO. With
-    tuned rates both are ahead of AEA, which says nothing of ReTTA's own terms.
+    tuned rates both are ahead of AEA, which says nothing of ReTTA's own terms. The tuned streams
+    are half as long as the others, and end [before AEA draws ahead](aea_step_length) of TENT.
     """,
+    own["AEA", "TENT"].sign == 0,
     shared["ReTTA", "DeYO"].sign == own["ReTTA", "DeYO"].sign == 0,
     own["ReTTA", "AEA"].sign == report.margin(blocks["tuned"], "DeYO", "AEA").sign == 1,
 )

@@ -306,7 +306,8 @@ report.checked(
     lab,
     """
     On the mild stream AEA wins at the shared rate, and after tuning these runs cannot tell it from
-    TENT. So on this network a longer step gives TENT about the same gain.
+    TENT. So on streams of this length a longer step gives TENT about the same gain. On streams
+    twice as long, [AEA draws ahead](aea_step_length).
 
     Under label shift it is the other way round. The shared rate is too high for AEA, which
     collapses on Gaussian noise. At its own rate, a tenth of TENT's, it is ahead of TENT. But TENT

@@ -77,15 +77,16 @@ def test_the_readmes_margins_are_the_records():
     printed = {"retta": {"hessian_sign": "printed"}, "deyo": {}}
     contenders = {m: (m, printed.get(m, {})) for m in ("tent", "aea", "deyo", "retta")}
     best = lab.tuning(match.replace(corruptions=["speckle_noise"]), contenders, (3e-4, 0.03)).best
-    resnet20 = lab.benchmark("cifar10_c_resnet20", "baseline")
-    best_on_resnet20 = lab.tuning(
-        resnet20, {m: (m, {}) for m in ("tent", "aea")}, (3e-4, 0.03)
-    ).best
+    ours, resnet20 = lab.benchmark("cifar10_c"), lab.benchmark("cifar10_c_resnet20", "baseline")
+
+    def tuned_lead(benchmark):
+        rates = lab.tuning(benchmark, {m: (m, {}) for m in ("tent", "aea")}, (3e-4, 0.03)).best
+        return lead(benchmark, "aea", "tent", rates.get)
+
     margins = [
-        lead(lab.benchmark("cifar10_c"), "aea", "tent"),
+        lead(ours, "aea", "tent"),
         lead(resnet20, "aea", "tent"),
-        lead(resnet20, "aea", "tent", best_on_resnet20.get),
-        lead(match, "aea", "tent", best.get),
+        *map(tuned_lead, [ours, resnet20, lab.benchmark("cifar100_c")]),
         lead(lab.benchmark("mild", "baseline"), "retta", "deyo", printed.get),
         lead(lab.benchmark("mild_resnet56", "sweep"), "retta", "deyo", printed.get),
         lead(lab.benchmark("label_shift_gn_cifar10", "spread"), "retta", "deyo", printed.get),
