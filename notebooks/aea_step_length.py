@@ -112,23 +112,6 @@ runs = {
 # %% tags=["hide-cell"]
 parts = {name: report.blocks(lab.records(runs_on(name, finish=True))) for name in checkpoints}
 rows = {name: parts[name]["test"] for name in checkpoints}
-
-# %% [markdown]
-# ## The result
-#
-# "Matched" gives TENT the length of AEA's step, and "tuned" gives a method its own best rate.
-# "EM + SFEA" has AEA's energy term and not its other one, and "EM + energy" lowers the energy with
-# no target. The ResNet-20 is from AEA's authors, and the ResNet-26s are ours.
-
-
-# %% tags=["hide-input"]
-def over_all(margins: pd.Series) -> str:
-    """With each checkpoint as one observation."""
-    means = margins.map(lambda margin: margin.mean)
-    half_width = scipy.stats.t.ppf(0.975, len(means) - 1) * means.sem()
-    return f"{report.signed(means.mean(), 2)} ± {half_width:.2f}"
-
-
 pairs = [
     SHARED,
     ("AEA", "TENT, matched"),
@@ -140,12 +123,9 @@ pairs = [
 lead = pd.DataFrame(
     {name: {" over ".join(p): report.margin(rows[name], *p) for p in pairs} for name in checkpoints}
 )
-report.Table(
-    lead.map(report.Margin.text).assign(Mean=lead.apply(over_all, axis=1)),
-    "Points of accuracy, ± the 95 % interval. The mean's interval is over checkpoints, and the "
-    "others are over images and orders. None is corrected for the number of comparisons.",
-    title="The lead of AEA, and of its energy term, over each control",
-)
+
+# %% [markdown]
+# ## The result
 
 # %% tags=["remove-input"]
 signs, means = lead.map(lambda margin: margin.sign), lead.map(lambda margin: margin.mean)
@@ -153,14 +133,15 @@ kept = 100 * means.loc["AEA, tuned over TENT, tuned"] / means.loc["AEA over TENT
 report.checked(
     lab,
     f"""
-    **It is mostly a longer step, but not only that.** With both rates tuned, AEA keeps
-    {kept.min():.0f} to {kept.max():.0f} % of its lead over TENT. What it keeps is clear on all
-    three checkpoints. Its lead over matched TENT is clear on two.
+    **It is mostly a longer step, but not only that.** When each method has its own best learning
+    rate ("tuned"), AEA keeps {kept.min():.0f} to {kept.max():.0f} % of its lead over TENT. What it
+    keeps is clear on all three checkpoints. When TENT gets the length of AEA's step ("matched"),
+    AEA's lead is clear on two.
 
-    The energy term does not earn the rest by itself: tuned EM + SFEA is behind tuned TENT on all
-    three. And only on the ResNet-20 is aligning the energy clearly better than just lowering it. We
-    did not run AEA's other term, LCS, alone. The rates of the grid are about three times apart, so
-    a finer grid could move the tuned margins.
+    The energy term does not earn the rest by itself. EM + SFEA is AEA without its other term, LCS,
+    and with tuned rates it is behind TENT on all three. Only on the ResNet-20 is aligning the
+    energy clearly better than just lowering it. We did not run LCS alone. The rates that we tried
+    are about three times apart, so a finer grid could move the tuned margins.
     """,
     kept.max() < 50,
     (signs.loc["AEA, tuned over TENT, tuned"] == 1).all(),
@@ -169,14 +150,34 @@ report.checked(
     signs.loc["EM + SFEA over EM + energy"].tolist() == [1, 0, 0],
 )
 
+# %% [markdown]
+# The ResNet-20 is from AEA's authors, and has one seed. The ResNet-26s are ours, and have three.
+# "EM + energy" lowers the energy with no target.
+
+
+# %% tags=["hide-input"]
+def over_all(margins: pd.Series) -> str:
+    """With each checkpoint as one observation."""
+    means = margins.map(lambda margin: margin.mean)
+    half_width = scipy.stats.t.ppf(0.975, len(means) - 1) * means.sem()
+    return f"{report.signed(means.mean(), 2)} ± {half_width:.2f}"
+
+
+report.Table(
+    lead.map(report.Margin.text).assign(Mean=lead.apply(over_all, axis=1)),
+    "Points of accuracy, ± the 95 % interval. The mean's interval is over checkpoints, and the "
+    "others are over images and orders. None is corrected for the number of comparisons.",
+    title="The lead of AEA, and of its energy term, over each control",
+)
+
 # %% tags=["hide-input"]
 report.summary_table(rows, "error")
 
 # %% [markdown]
 # ## Is it faster?
 #
-# The paper's title promises a faster start. Here is AEA's lead in each third of the stream, with
-# both rates tuned.
+# The paper's title promises a faster start. [Its Figure 5](aea_figure_05_accuracy_by_batch) tests
+# that at one shared rate. Here is AEA's lead in each third of the stream, with both rates tuned.
 
 # %% tags=["hide-input"]
 thirds = pd.DataFrame({name: report.thirds(rows[name], *TUNED) for name in checkpoints})
@@ -201,7 +202,7 @@ report.checked(
     So a shorter stream can hide its lead. [The head-to-head](head_to_head) has {short.images:,}
     images for each of four corruptions of CIFAR-100, and finds a tie. Cut to the same size, these
     runs tie too ({on_start.text()}). On the whole of those four streams AEA leads by
-    {on_whole:points}.
+    {on_whole:points}. We made this cut after seeing that the two pages differ.
     """,
     all(margin.sign > 0 for margin in thirds.loc["last"]),
     all(margin.sign <= 0 for margin in thirds.loc["first"]),
@@ -343,9 +344,9 @@ below_sfea, above_aea = narrower("TENT, tuned", "EM + SFEA"), narrower("AEA", "T
 report.checked(
     lab,
     f"""
-    It does. On our ResNet-26, tuned TENT's gap is narrower than EM + SFEA's by {below_sfea:nats},
-    so narrowing it needs no energy term. AEA's is narrower still, by {above_aea:nats}. The
-    ResNet-20 has the same order, with one seed.
+    The gap narrows with no energy term. On our ResNet-26, tuned TENT's is narrower than EM + SFEA's
+    by {below_sfea:nats}. AEA's is narrower still, by {above_aea:nats}. The ResNet-20 has these
+    three in the same order, with one seed.
     """,
     below_sfea.sign > 0 and above_aea.sign > 0,
     (gap.loc["AEA"] < gap.loc["TENT, tuned"]).all(),
@@ -357,7 +358,7 @@ report.checked(
 #
 # An interval in this book covers the images and their order. A margin also depends on the random
 # numbers that corrupted the images, and on the checkpoint. We drew the corruptions a second time
-# for the ResNet-20, and kept the order.
+# for the ResNet-20, and kept the order. Those with no random numbers stay as they were.
 
 
 # %% tags=["hide-input"]

@@ -134,8 +134,8 @@ report.checked(
     At the paper's learning rate, on corrupted CIFAR-10, its margin is {lead["CIFAR-10"].text()}
     with our network, and {lead["ResNet-20"].text()} with one that its authors published. The paper
     has {paper["TENT"] - paper["AEA"]:.1f}. When each method has its own best rate, AEA [keeps a
-    lead](aea_step_length) of {min(left):.2f} to {max(left):.2f} on those two networks and a third,
-    while its energy term alone falls behind TENT.
+    lead](aea_step_length) of {min(left):.2f} to {max(left):.2f} on those two networks and a third.
+    With only its energy term added to the entropy, it then falls behind TENT.
 
     **On shuffled images, ReTTA beats DeYO narrowly with one network, and loses with another.**
     With ours its margin is
@@ -150,7 +150,7 @@ report.checked(
     [does so more often](retta_figure_collapse): in {lost["as printed"]} of {len(blurred.seeds)}
     runs, against {lost["DeYO"]}.
 
-    Those results are from four small networks. We wrote ReTTA from its formulas, since it has no
+    ReTTA's results are from four small networks. We wrote it from its formulas, since it has no
     public code. One formula has a sign that
     [we think is misprinted](chapter_notes). These results have the sign as printed.
     """,
