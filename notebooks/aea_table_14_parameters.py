@@ -18,7 +18,7 @@
 # \qquad \theta = \{\gamma, \beta\} \quad \text{or} \quad \theta = \text{all but the classifier}
 # $$ (trained-parameters)
 #
-# The classifier stays frozen in both, and the learning rate is the same.
+# The classifier stays frozen in both. The paper has one learning rate for all its experiments.
 
 # %% tags=["parameters", "hide-cell"]
 scale = "reduced"  # or "smoke", or "paper"
@@ -52,7 +52,25 @@ runs = {
     for label, (method, options) in losses.items()
     for part, trainable in trained.items()
 }
+at_papers_rate = dict(runs)
 gate_runs = {"TENT": runs["TENT, Feature extractor"], "BN": cifar.runs("bn")}
+unfrozen = {
+    label: (method, options | {"trainable": "feature_extractor"})
+    for label, (method, options) in losses.items()
+}
+
+
+def tuned_runs(finish: bool) -> dict:
+    """With the whole extractor training: the grid and then the test, as far as they are known."""
+    tuning = lab.tuning(cifar, unfrozen, (3e-5, 3e-3), finish)
+    found = {("grid", key): group for key, group in tuning.runs.items()}
+    for label, rate in tuning.best.items():
+        method, options = unfrozen[label]
+        found["test", label] = cifar.runs(method, **options, **rate)
+    return found
+
+
+runs |= tuned_runs(finish=False)
 
 # %% [markdown]
 # ## The result
@@ -61,7 +79,7 @@ gate_runs = {"TENT": runs["TENT, Feature extractor"], "BN": cifar.runs("bn")}
 # and not their level.
 
 # %% tags=["hide-input"]
-records = lab.records(runs)
+records = lab.records(at_papers_rate)
 frame = report.errors(records)
 frame[["row", "trained"]] = frame.row.str.split(", ", expand=True)
 quoted = report.published("aea", 14)["mean"]
@@ -87,13 +105,42 @@ report.mean_table(
 report.error_table(records, benchmark=cifar)
 
 # %% [markdown]
+# ### With each rate tuned
+#
+# Training more parameters at the same rate is a longer step, and [so is adding
+# SFEA](aea_step_length). The two together may overshoot. So with the whole extractor training, each
+# loss also gets the rate that is best on the three corruptions that no table tests.
+
+# %% tags=["hide-input"]
+tuned = report.blocks(lab.records(tuned_runs(finish=True)))
+report.error_table(tuned["test"], benchmark=cifar)
+
+# %% tags=["remove-input"]
+harm = report.margin(records, "EM + SFEA, Feature extractor", "TENT, Feature extractor")
+sfea, aea = (report.margin(tuned["test"], label, "TENT") for label in ("EM + SFEA", "AEA"))
+report.checked(
+    lab,
+    f"""
+    On our network, most of SFEA's harm comes from the rate. Its margin over TENT goes from
+    {harm.text()} to {sfea:points}. With LCS as well, tuned AEA is ahead of tuned TENT, by
+    {aea:points}.
+    """,
+    harm.mean / 2 < sfea.low and sfea.sign < 0,
+    aea.sign > 0,
+    tuned["test"]["EM + SFEA"][0].run.method.options["lr"] < 0.001,
+)
+
+# %% [markdown]
 # ## The claims
 #
 # Our steps with the whole feature extractor training match a reference trajectory in the tests.
-# We added the second and third seeds after the first went against the paper.
+# We added the second and third seeds, and then the tuned rates, after the first seed went against
+# the paper. The primary part keeps the paper's rate.
 
 # %% tags=["hide-input"]
-gate = report.Gate.of(lab.records(gate_runs), "TENT", still="BN")
+baselines = lab.records(gate_runs)
+gate = report.Gate.of(baselines, "TENT", still="BN")
+tuned_gate = report.Gate.of(baselines | {"TENT": tuned["test"]["TENT"]}, "TENT", still="BN")
 
 
 def helps(term: str, before: str, after: str, primary: bool = False) -> report.Claim:
@@ -104,18 +151,27 @@ def helps(term: str, before: str, after: str, primary: bool = False) -> report.C
     return report.Claim(6, text, ours, theirs, gate=gate, primary=primary)
 
 
+def helps_when_tuned(term: str, before: str, after: str) -> report.Claim:
+    ours = report.margin(tuned["test"], after, before)
+    text = (
+        f"With the whole feature extractor training at tuned rates, adding {term} raises accuracy"
+    )
+    return report.Claim(6, text, ours, gate=tuned_gate)
+
+
 report.verdicts(
-    lab.scale, helps("SFEA", "TENT", "EM + SFEA", primary=True), helps("LCS", "EM + SFEA", "AEA")
+    lab.scale,
+    helps("SFEA", "TENT", "EM + SFEA", primary=True),
+    helps("LCS", "EM + SFEA", "AEA"),
+    helps_when_tuned("SFEA", "TENT", "EM + SFEA"),
+    helps_when_tuned("LCS", "EM + SFEA", "AEA"),
 )
 
 # %% tags=["remove-input"]
-harm = report.margin(records, "EM + SFEA, Feature extractor", "TENT, Feature extractor")
 each = [f"{c.replace('_', ' ')} {report.signed(harm.only([c]).mean)}" for c in harm.corruptions]
-report.Prose(f"SFEA's margin on each corruption, in points: {', '.join(each)}.")
-
-# %% [markdown]
-# Training more parameters at the same rate is, among other things, a longer step, and so is adding
-# SFEA. The two together may overshoot; we have not tried a lower rate.
+report.Prose(
+    f"At the paper's rate, SFEA's margin on each corruption is, in points: {', '.join(each)}."
+)
 
 # %% tags=["remove-input"]
 report.remake(lab)

@@ -106,5 +106,12 @@ def test_the_readmes_margins_are_the_records():
     assert "ruins the model" in text and lab.records({"": as_printed})[""][0].accuracy < 20
     whole = {"TENT": ("tent", {}), "SFEA": ("aea", {"lcs_weight": 0})}
     spread = lab.benchmark("cifar10_c", "spread")
-    runs = {k: spread.runs(m, trainable="feature_extractor", **o) for k, (m, o) in whole.items()}
-    assert "does harm" in text and report.margin(lab.records(runs), "SFEA", "TENT").sign < 0
+    whole = {k: (m, o | {"trainable": "feature_extractor"}) for k, (m, o) in whole.items()}
+
+    def harm(rates):
+        runs = {k: spread.runs(m, **o, **rates.get(k, {})) for k, (m, o) in whole.items()}
+        return report.margin(lab.records(runs), "TENT", "SFEA")
+
+    at_papers_rate, tuned = harm({}), harm(lab.tuning(spread, whole, (3e-5, 3e-3)).best)
+    assert "does harm" in text and at_papers_rate.sign == tuned.sign == 1
+    assert "far less with tuned rates" in text and tuned.high < at_papers_rate.mean / 2
