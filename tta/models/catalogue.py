@@ -132,6 +132,9 @@ MODELS: dict[str, Source] = {
     "tuned_vit_small_cifar10": _fine_tuned(
         "cifar10", _VIT_SMALL, side=64, epochs=5, images_per_epoch=5000, **_ADAMW_ON_A_VIT
     ),
+    "tuned_vit_small_cifar10_96px": _fine_tuned(
+        "cifar10", _VIT_SMALL, side=96, epochs=3, images_per_epoch=5000, **_ADAMW_ON_A_VIT
+    ),
     "tuned_vit_small_cifar10_full": _fine_tuned(
         "cifar10", _VIT_SMALL, side=224, epochs=5, **_ADAMW_ON_A_VIT
     ),

@@ -146,13 +146,19 @@ def _imagenet_in_ttab(smoke: int, reduced: int, paper: int) -> Scales:
     }
 
 
-def _fine_tuned(model: str, dataset: str, smoke: str, network: str) -> Scales:
+def _fine_tuned(model: str, dataset: str, smoke: str, network: str, /, **reduced: Any) -> Scales:
+    """`reduced` has changes to that scale alone."""
     theirs = f"{network} of an unpublished recipe"
+    usual: dict[str, Any] = {"model": model, "images": 2560, "stands_in_for": theirs}
     return {
         "smoke": _on_digits(smoke),
-        "reduced": _regenerated(model, dataset, images=2560, stands_in_for=theirs),
+        "reduced": _regenerated(dataset=dataset, **usual | reduced),
         "paper": _released(f"{model}_full", dataset, stands_in_for=theirs),
     }
+
+
+def _vit_small(**reduced: Any) -> Scales:
+    return _fine_tuned("tuned_vit_small_cifar10", "cifar10", "vit_digits", "ViT-S/16", **reduced)
 
 
 def _vit_base(at_paper_scale: str) -> Scales:
@@ -203,6 +209,7 @@ BENCHMARKS: dict[str, Scales] = {
     "cifar10_c": _cifar_c("cifar10"),
     "cifar100_c": _cifar_c("cifar100"),
     "cifar10_c_resnet20": _on_checkpoint("resnet20_cifar10_aea", "cifar10"),
+    "cifar100_c_resnet56": _on_checkpoint("resnet56_cifar100_chenyaofo", "cifar100"),
     "continual_cifar100_c": _continual(),
     "sorted_cifar10_c": _sorted_by_class(),
     "imagenet_c": {
@@ -232,7 +239,8 @@ BENCHMARKS: dict[str, Scales] = {
     "tinyimagenet_c": _fine_tuned(
         "tuned_resnet50_tinyimagenet", "tinyimagenet", "resnet8_digits", "ResNet-50"
     ),
-    "vit_cifar10_c": _fine_tuned("tuned_vit_small_cifar10", "cifar10", "vit_digits", "ViT-S/16"),
+    "vit_cifar10_c": _vit_small(),
+    "vit_cifar10_c_96px": _vit_small(model="tuned_vit_small_cifar10_96px", images=5120),
     "vit_imagenet_c": _vit_base("vit_base_imagenet"),
     "vit_imagenet_c_as_sar": _vit_base("vit_base_imagenet_as_sar"),
     **{f"pacs_from_{source}": _pacs(source) for source in DATASETS["pacs"].domains},
