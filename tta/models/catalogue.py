@@ -53,6 +53,12 @@ def _fine_tuned(dataset: str, backbone: str, batch_size: int = 64, **settings: A
     )
 
 
+def _on_tinyimagenet(seed: int) -> Recipe:
+    return _fine_tuned(
+        "tinyimagenet", "resnet50.tv_in1k", epochs=10, images_per_epoch=10_000, lr=0.01, seed=seed
+    )
+
+
 def _pacs_briefly(style: str) -> Recipe:
     return _fine_tuned(
         "pacs",
@@ -113,9 +119,8 @@ MODELS: dict[str, Source] = {
     "vit_cifar100": _briefly(
         "cifar100", norm="layer", blocks=4, width=96, epochs=10, lr=5e-3, shards=2, **_BY_MUON
     ),
-    "tuned_resnet50_tinyimagenet": _fine_tuned(
-        "tinyimagenet", "resnet50.tv_in1k", epochs=10, images_per_epoch=10_000, lr=0.01
-    ),
+    "tuned_resnet50_tinyimagenet": _on_tinyimagenet(seed=2022),
+    "tuned_resnet50_tinyimagenet_second": _on_tinyimagenet(seed=2023),
     "tuned_resnet50_tinyimagenet_full": _fine_tuned(
         "tinyimagenet", "resnet50.tv_in1k", side=224, epochs=10, lr=0.01
     ),

@@ -157,6 +157,12 @@ def _fine_tuned(model: str, dataset: str, smoke: str, network: str, /, **reduced
     }
 
 
+def _tinyimagenet(**reduced: Any) -> Scales:
+    return _fine_tuned(
+        "tuned_resnet50_tinyimagenet", "tinyimagenet", "resnet8_digits", "ResNet-50", **reduced
+    )
+
+
 def _vit_small(**reduced: Any) -> Scales:
     return _fine_tuned("tuned_vit_small_cifar10", "cifar10", "vit_digits", "ViT-S/16", **reduced)
 
@@ -236,8 +242,9 @@ BENCHMARKS: dict[str, Scales] = {
     },
     "imagenet_c_in_ttab": _imagenet_in_ttab(192, 2000, 50_000),
     "imagenet_c_in_ttab_short": _imagenet_in_ttab(128, 1000, 10_000),
-    "tinyimagenet_c": _fine_tuned(
-        "tuned_resnet50_tinyimagenet", "tinyimagenet", "resnet8_digits", "ResNet-50"
+    "tinyimagenet_c": _tinyimagenet(),
+    "tinyimagenet_c_as_jpeg": _tinyimagenet(
+        model="tuned_resnet50_tinyimagenet_second", images=5120, as_jpeg=True
     ),
     "vit_cifar10_c": _vit_small(),
     "vit_cifar10_c_96px": _vit_small(model="tuned_vit_small_cifar10_96px", images=5120),
