@@ -47,10 +47,10 @@ lab = Lab.of("aea_step_length", globals())
 # %% [markdown]
 # ## The controls
 #
-# There are three checkpoints: the ResNet-20 that AEA's authors published with their code, for
-# CIFAR-10, and our ResNet-26s for CIFAR-10 and CIFAR-100. The streams and the optimiser are those
-# of AEA's Tables [1](aea_table_01_cifar10) and [2](aea_table_02_cifar100). A row has the paper's
-# rate, 0.001, unless it says "tuned".
+# There are four checkpoints. For CIFAR-10, we have the ResNet-20 that AEA's authors published with
+# their code, and our ResNet-26. For CIFAR-100, we have our ResNet-26 and chenyaofo's ResNet-56. The
+# streams and the optimiser are those of AEA's Tables [1](aea_table_01_cifar10) and
+# [2](aea_table_02_cifar100). A row has the paper's rate, 0.001, unless it says "tuned".
 #
 # - **TENT, matched** steps along entropy's gradient, stretched to the length that AEA's would have
 #   on that batch. It keeps AEA's length and drops its direction.
@@ -64,10 +64,12 @@ lab = Lab.of("aea_step_length", globals())
 
 # %% tags=["runs"]
 THEIRS, OURS, OURS_100 = "ResNet-20, CIFAR-10", "ResNet-26, CIFAR-10", "ResNet-26, CIFAR-100"
+DEEPER = "ResNet-56, CIFAR-100"
 checkpoints = {
     THEIRS: lab.benchmark("cifar10_c_resnet20", "baseline"),
     OURS: lab.benchmark("cifar10_c"),
     OURS_100: lab.benchmark("cifar100_c"),
+    DEEPER: lab.benchmark("cifar100_c_resnet56", "baseline"),
 }
 curves = {
     THEIRS: lab.benchmark("cifar10_c_resnet20", "picture"),
@@ -129,30 +131,40 @@ lead = pd.DataFrame(
 
 # %% tags=["remove-input"]
 signs, means = lead.map(lambda margin: margin.sign), lead.map(lambda margin: margin.mean)
-kept = 100 * means.loc["AEA, tuned over TENT, tuned"] / means.loc["AEA over TENT"]
+SHALLOWER = [THEIRS, OURS, OURS_100]
+shared_lead, tuned_lead = means.loc["AEA over TENT"], means.loc["AEA, tuned over TENT, tuned"]
+kept = 100 * (tuned_lead / shared_lead)[SHALLOWER]
 report.checked(
     lab,
     f"""
-    **It is mostly a longer step, but not only that.** When each method has its own best learning
-    rate ("tuned"), AEA keeps {kept.min():.0f} to {kept.max():.0f} % of its lead over TENT. What it
-    keeps is clear on all three checkpoints. When TENT gets the length of AEA's step ("matched"),
-    AEA's lead is clear on two.
+    **It is both, and the network decides in what shares.** When each method has its own best
+    learning rate ("tuned"), AEA clearly leads TENT on all four checkpoints, by
+    {tuned_lead.min():.2f} to {tuned_lead.max():.2f} points.
 
-    The energy term does not earn the rest by itself. EM + SFEA is AEA without its other term, LCS,
-    and with tuned rates it is behind TENT on all three. Only on the ResNet-20 is aligning the
-    energy clearly better than just lowering it. We did not run LCS alone. The rates that we tried
-    are about three times apart, so a finer grid could move the tuned margins.
+    - **On the ResNet-20 and both ResNet-26s, it is mostly a longer step.** Tuned, AEA keeps
+      {kept.min():.0f} to {kept.max():.0f} % of its lead. Its energy term does not earn that by
+      itself. EM + SFEA is AEA without its other term, LCS, and tuned it is behind TENT.
+    - **On the ResNet-56, it is the direction.** The paper's rate is too high for AEA there, and it
+      trails TENT by {-shared_lead[DEEPER]:.2f} points. A step of the same length along entropy's
+      gradient ("matched") does worse still. Tuned, both AEA and EM + SFEA beat TENT.
+
+    Aligning the energy is clearly better than just lowering it on the two checkpoints that other
+    people trained, and not on our two. We did not run LCS alone. The rates that we tried are about
+    three times apart, so a finer grid could move the tuned margins.
     """,
-    kept.max() < 50,
     (signs.loc["AEA, tuned over TENT, tuned"] == 1).all(),
-    sorted(signs.loc["AEA over TENT, matched"]) == [0, 1, 1],
-    (signs.loc["EM + SFEA, tuned over TENT, tuned"] == -1).all(),
-    signs.loc["EM + SFEA over EM + energy"].tolist() == [1, 0, 0],
+    kept.between(0, 50).all(),
+    signs.loc["EM + SFEA, tuned over TENT, tuned"].tolist() == [-1, -1, -1, 1],
+    signs.loc["AEA over TENT"].tolist() == [1, 1, 1, -1],
+    report.margin(rows[DEEPER], "AEA, tuned", "AEA").sign > 0,
+    signs.loc["AEA over TENT, matched", DEEPER] == 1,
+    signs.loc["EM + SFEA over EM + energy"].tolist() == [1, 0, 0, 1],
 )
 
 # %% [markdown]
-# The ResNet-20 is from AEA's authors, and has one seed. The ResNet-26s are ours, and have three.
-# "EM + energy" lowers the energy with no target.
+# The ResNet-26s are ours, and have three seeds. The ResNet-20 is from AEA's authors and the
+# ResNet-56 from chenyaofo, and each has one. "EM + energy" lowers the energy with no target. Four
+# checkpoints are few, so the last column says little about networks in general.
 
 
 # %% tags=["hide-input"]
@@ -196,8 +208,9 @@ on_whole, on_start = (
 report.checked(
     lab,
     f"""
-    Against tuned TENT, AEA's merit is a better end and not a faster start. It is clearly ahead in
-    the last third on every checkpoint, and in the first third on none.
+    Against tuned TENT, AEA's merit is more a better end than a faster start. It is clearly ahead in
+    the last third on every checkpoint. In the first third it is clearly ahead on one and clearly
+    behind on one, each time narrowly.
 
     So a shorter stream can hide its lead. [The head-to-head](head_to_head) has {short.images:,}
     images for each of four corruptions of CIFAR-100, and finds a tie. Cut to the same size, these
@@ -205,7 +218,8 @@ report.checked(
     {on_whole:points}. We made this cut after seeing that the two pages differ.
     """,
     all(margin.sign > 0 for margin in thirds.loc["last"]),
-    all(margin.sign <= 0 for margin in thirds.loc["first"]),
+    sorted(margin.sign for margin in thirds.loc["first"]) == [-1, 0, 0, 1],
+    all(abs(margin.mean) < 1 for margin in thirds.loc["first"]),
     on_start.sign == 0 < on_whole.sign,
 )
 
@@ -222,8 +236,8 @@ held_out = pd.DataFrame(
     for (label, lr), records in parts[name]["grid"].items()
     for record in records
 )
-axes = report.panels(len(checkpoints), height=2.6)
-for panel, name in zip(axes, checkpoints, strict=True):
+axes = report.panels(2, rows=2, height=2.3, sharex=True)
+for panel, name in zip(axes.flat, checkpoints, strict=True):
     panel.set(xscale="log", title=name)
     report.lines(
         panel, held_out[held_out.checkpoint == name], "Learning rate", "accuracy", marker="o"
@@ -264,11 +278,13 @@ good_counts = (shortfall <= GOOD).groupby("row").sum()
 report.checked(
     lab,
     """
-    Each method has the same best rate on all three checkpoints. For AEA it is the paper's rate, and
-    for TENT it is ten times that. The grid shows no wider range for AEA than for TENT.
+    On the three shallower checkpoints, AEA's best rate is the paper's, and TENT's is ten times
+    that. On the ResNet-56 both are one step lower. So neither has one rate that is good on all
+    four, though EM + SFEA does. The grid shows no wider range for AEA than for TENT.
     """,
-    (best.nunique(axis=1) == 1).all(),
-    (best.loc["AEA", OURS], best.loc["TENT", OURS]) == (0.001, 0.01),
+    best.loc["AEA"].tolist() == [0.001, 0.001, 0.001, 0.0003],
+    best.loc["TENT"].tolist() == [0.01, 0.01, 0.01, 0.003],
+    at_worst["EM + SFEA"].min() <= GOOD < min(at_worst["AEA"].min(), at_worst["TENT"].min()),
     good_counts.loc["AEA"].sum() <= good_counts.loc["TENT"].sum(),
 )
 
@@ -303,9 +319,12 @@ report.Table(
 along, across = added.loc["Its part along entropy's gradient"], added.loc["Its part across"]
 report.checked(
     lab,
-    "So AEA's step is several times as long as TENT's, and most of it lies across TENT's.",
+    """
+    So AEA's step is several times as long as TENT's. Its part across TENT's is about as long as its
+    part along it, or longer.
+    """,
     (added.loc["Its length"] > 3).all(),
-    (across > 1 + along).all(),
+    (across > 0.9 * (1 + along)).all(),
 )
 
 # %% [markdown]
@@ -379,7 +398,7 @@ share = variance / variance.sum()
 report.Table(
     np.sqrt(variance).map("{:.2f}".format) + share.map(lambda part: f" ({100 * part:.0f} %)"),
     "The standard deviation of AEA's lead over TENT in points, and its share of the summed "
-    "variances. Each rests on two or three values, so read only their rough sizes.",
+    "variances. Each rests on two to four values, so read only their rough sizes.",
     title="How much AEA's lead varies, by what is changed",
 )
 
@@ -388,12 +407,12 @@ on_second_draw = report.margin(parts[THEIRS]["redrawn"], *TUNED)
 report.checked(
     lab,
     f"""
-    At the paper's rate the checkpoint matters most. With tuned rates the three are of like size.
-    On the second draw, tuned AEA still leads tuned TENT, by {on_second_draw:points}. One of the
-    checkpoints has another data set, and the table counts that as part of the checkpoint.
+    The checkpoint matters far more than the draw or the order, and most of that is the ResNet-56.
+    Two of the checkpoints have another data set, and the table counts that as part of the
+    checkpoint. On the second draw, tuned AEA still leads tuned TENT, by {on_second_draw:points}.
     """,
-    share.loc["Checkpoints", "At the paper's rate"] > 0.5,
-    share["Tuned"].max() < 2 * share["Tuned"].min(),
+    (share.loc["Checkpoints"] > 0.75).all(),
+    all(leads[SHALLOWER].var() < leads.var() / 2 for leads in (shared_lead, tuned_lead)),
     on_second_draw.sign > 0,
 )
 

@@ -50,7 +50,7 @@ lab = Lab.of("aea_table_02", globals())
 # %% tags=["runs"]
 cifar, baseline, costly = (lab.benchmark("cifar100_c", b) for b in (None, "baseline", "costly"))
 rivals = ["t3a", "note", "conjugate_pl", "eata", "sar"]
-runs = {
+our_runs = {
     **{report.title(name): cifar.runs(name) for name in ["source", "bn", "tent", "shot"]},
     **{report.title(name): baseline.runs(name) for name in rivals},
     "EATA*": baseline.runs("eata", protocol="standard", optimizer="nesterov"),
@@ -60,12 +60,21 @@ runs = {
     "EM + SFEA": cifar.runs("aea", lcs_weight=0),
     "AEA": cifar.runs("aea"),
 }
+resnet56 = lab.benchmark("cifar100_c_resnet56", "baseline")
+resnet56_runs = {
+    **{report.title(name): resnet56.runs(name) for name in ["source", "bn", "tent"]},
+    "EM + SFEA": resnet56.runs("aea", lcs_weight=0),
+    "AEA": resnet56.runs("aea"),
+}
+runs = {("ours", label): row for label, row in our_runs.items()}
+runs |= {("ResNet-56", label): row for label, row in resnet56_runs.items()}
 
 # %% [markdown]
 # ## The result
 
 # %% tags=["hide-input"]
-records = lab.records(runs)
+blocks = report.blocks(lab.records(runs))
+records, deeper = blocks["ours"], blocks["ResNet-56"]
 whole = {label: row for label, row in records.items() if label not in ("TTT", "TEA")}
 ablation = report.published("aea", 5, "cifar100_c").loc[["em_sfea"]]
 paper = pd.concat([report.published("aea", 2), ablation]).rename(report.title)
@@ -73,6 +82,28 @@ report.error_table(whole, paper, cifar)
 
 # %% tags=["remove-input"]
 report.standing(whole, "AEA", paper)
+
+# %% [markdown]
+# ### A deeper network
+#
+# This is chenyaofo's ResNet-56, with the same settings. The paper does not test it, so the quoted
+# rows are still for a ResNet-26.
+
+# %% tags=["hide-input"]
+report.error_table(deeper, paper, resnet56)
+
+# %% tags=["remove-input"]
+on_deeper, thirds = report.margin(deeper, "AEA", "TENT"), report.thirds(deeper, "AEA", "TENT")
+report.checked(
+    lab,
+    f"""
+    Here AEA is behind TENT ({on_deeper:points}). It leads in the first third of the stream
+    ({thirds["first"].text()}), and falls behind by the last ({thirds["last"].text()}). With
+    [each rate tuned](aea_step_length), AEA is ahead on this network too.
+    """,
+    on_deeper.sign < 0,
+    thirds["last"].sign < 0 < thirds["first"].sign,
+)
 
 # %% [markdown]
 # ### TTT and TEA
@@ -109,6 +140,7 @@ report.verdicts(
     report.beats(2, whole, "AEA", "SHOT", lead.loc["SHOT"], still="BN", on="CIFAR-100-C"),
     report.beats(2, part, "AEA", "TTT", lead.loc["TTT"], still="BN", on="CIFAR-100-C"),
     report.beats(2, part, "AEA", "TEA", lead.loc["TEA"], still="BN", on="CIFAR-100-C"),
+    report.beats(2, deeper, "AEA", "TENT", lead.loc["TENT"], still="BN", on="A ResNet-56"),
     report.varies_no_more(21, whole, "AEA", "TENT", on="CIFAR-100-C", gate=gate),
 )
 

@@ -78,6 +78,7 @@ checkpoints = {
     "ResNet-20": lab.benchmark("cifar10_c_resnet20", "baseline"),
     "CIFAR-10": cifar,
     "CIFAR-100": lab.benchmark("cifar100_c"),
+    "ResNet-56": lab.benchmark("cifar100_c_resnet56", "baseline"),
 }
 four = {report.title(m): (m, {"optimizer": "sgd"}) for m in ["tent", "deyo", "aea"]}
 four["ReTTA"] = ("retta", {"optimizer": "sgd", "hessian_sign": "printed"})
@@ -120,7 +121,8 @@ tuned_lead, energy_alone = (
     {name: report.margin(blocks[f"{name}, tuned"], label, "TENT") for name in checkpoints}
     for label in ("AEA", "EM + SFEA")
 )
-left = [margin.mean for margin in tuned_lead.values()]
+shallower = [name for name in checkpoints if name != "ResNet-56"]
+left = [tuned_lead[name].mean for name in shallower]
 retta_blocks = ("shuffled", "label shift", "ViT")
 printed = [report.margin(blocks[b], "as printed", "DeYO") for b in retta_blocks]
 retta_paper = report.published("retta", 1)["mean"]
@@ -130,12 +132,15 @@ on_deeper = report.margin(blocks["deeper"], "as printed", "DeYO")
 report.checked(
     lab,
     f"""
-    **AEA beats TENT, but a longer step gives TENT most of that gain, with no energy term.**
-    At the paper's learning rate, on corrupted CIFAR-10, its margin is {lead["CIFAR-10"].text()}
+    **With tuned learning rates AEA beats TENT on all four of our networks, but on three of them a
+    longer step gives TENT most of AEA's gain, with no energy term.**
+    At the paper's rate, on corrupted CIFAR-10, its margin is {lead["CIFAR-10"].text()}
     with our network, and {lead["ResNet-20"].text()} with one that its authors published. The paper
     has {paper["TENT"] - paper["AEA"]:.1f}. When each method has its own best rate, AEA [keeps a
     lead](aea_step_length) of {min(left):.2f} to {max(left):.2f} on those two networks and a third.
-    With only its energy term added to the entropy, it then falls behind TENT.
+    The fourth and deepest is different. At the paper's rate AEA's margin there is
+    {lead["ResNet-56"].text()}, and tuned it is {tuned_lead["ResNet-56"].text()}. Only on that
+    network does the energy term beat tuned TENT without the help of AEA's other term.
 
     **On shuffled images, ReTTA beats DeYO narrowly with one network, and loses with another.**
     With ours its margin is
@@ -154,8 +159,10 @@ report.checked(
     public code. One formula has a sign that
     [we think is misprinted](chapter_notes). These results have the sign as printed.
     """,
-    all(m.low > 0 and m.high < lead[name].mean / 2 for name, m in tuned_lead.items()),
-    all(margin.sign < 0 for margin in energy_alone.values()),
+    all(margin.sign > 0 for margin in tuned_lead.values()),
+    all(tuned_lead[name].high < lead[name].mean / 2 for name in shallower),
+    lead["ResNet-56"].sign < 0,
+    [margin.sign for margin in energy_alone.values()] == [-1, -1, -1, 1],
     all(report.ssm_share(blocks[b]["as printed"]) > 0.05 for b in retta_blocks),
     [margin.sign for margin in printed] == [1, 0, 0],
     printed[0].high < retta_lead,

@@ -78,6 +78,7 @@ def test_the_readmes_margins_are_the_records():
     contenders = {m: (m, printed.get(m, {})) for m in ("tent", "aea", "deyo", "retta")}
     best = lab.tuning(match.replace(corruptions=["speckle_noise"]), contenders, (3e-4, 0.03)).best
     ours, resnet20 = lab.benchmark("cifar10_c"), lab.benchmark("cifar10_c_resnet20", "baseline")
+    resnet56 = lab.benchmark("cifar100_c_resnet56", "baseline")
 
     def tuned_lead(benchmark):
         rates = lab.tuning(benchmark, {m: (m, {}) for m in ("tent", "aea")}, (3e-4, 0.03)).best
@@ -87,6 +88,8 @@ def test_the_readmes_margins_are_the_records():
         lead(ours, "aea", "tent"),
         lead(resnet20, "aea", "tent"),
         *map(tuned_lead, [ours, resnet20, lab.benchmark("cifar100_c")]),
+        lead(resnet56, "aea", "tent"),
+        tuned_lead(resnet56),
         lead(lab.benchmark("mild", "baseline"), "retta", "deyo", printed.get),
         lead(lab.benchmark("mild_resnet56", "sweep"), "retta", "deyo", printed.get),
         lead(lab.benchmark("label_shift_gn_cifar10", "spread"), "retta", "deyo", printed.get),
