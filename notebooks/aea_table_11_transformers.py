@@ -46,14 +46,17 @@ lab = Lab.of("aea_table_11", globals())
 # compare the order of their rows with the quoted ones, and not their level.
 
 # %% tags=["runs"]
+SMALL, SHRUNK, BASE = "ViT-S/16", "ViT-S/16 on smaller inputs", "ViT-B/16"
 vits = {
-    "cifar10_c": lab.benchmark("vit_cifar10_c", "baseline"),
-    "imagenet_c": lab.benchmark("vit_imagenet_c_as_sar"),
+    SMALL: lab.benchmark("vit_cifar10_c_96px", "baseline"),
+    SHRUNK: lab.benchmark("vit_cifar10_c", "baseline"),
+    BASE: lab.benchmark("vit_imagenet_c_as_sar"),
 }
 runs = {
-    (dataset, report.title(method)): benchmark.runs(method)
-    for dataset, benchmark in vits.items()
+    (network, report.title(method)): benchmark.runs(method)
+    for network, benchmark in vits.items()
     for method in ["source", "tent", "sar", "aea"]
+    if (network, method) != (SMALL, "sar")
 }
 
 # %% [markdown]
@@ -63,8 +66,35 @@ runs = {
 
 # %% tags=["hide-input"]
 rows = report.blocks(lab.records(runs))
-paper = {dataset: report.published("aea", 11, dataset).rename(report.title) for dataset in vits}
-report.error_table(rows["cifar10_c"], paper["cifar10_c"], vits["cifar10_c"])
+on_cifar, on_imagenet = (
+    report.published("aea", 11, dataset).rename(report.title)
+    for dataset in ("cifar10_c", "imagenet_c")
+)
+paper = {SMALL: on_cifar, SHRUNK: on_cifar, BASE: on_imagenet}
+report.error_table(rows[SMALL], paper[SMALL], vits[SMALL])
+
+# %% tags=["remove-input"]
+small = rows[SMALL]
+lead, gain = (report.margin(small, "AEA", rival) for rival in ("TENT", "Source"))
+thirds = report.thirds(small, "AEA", "TENT")
+ours, theirs = (table.loc["Source", "mean"] for table in (report.mean_errors(small), on_cifar))
+report.checked(
+    lab,
+    f"""
+    AEA improves on the source model ({gain:points}), but less than TENT does: its margin over TENT
+    is {lead.text()}, with {lead.seeds_text}. It leads in the first third of the stream
+    ({thirds["first"].text()}), and falls behind by the last ({thirds["last"].text()}).
+
+    The paper names no learning rate for its transformers, so we use that of its main tables, and
+    did not tune it. [A ResNet-56](aea_table_02_cifar100) has the same pattern at that rate, and
+    there [tuning puts AEA ahead](aea_step_length). Our network is also weaker than the paper's,
+    with {ours:.1f} % error before adapting against {theirs:.1f}. So the verdict is on this stand-in
+    at this rate, and does not show that AEA fails on transformers.
+    """,
+    lead.sign < 0 < gain.sign,
+    thirds["last"].sign < 0 < thirds["first"].sign,
+    ours > theirs,
+)
 
 # %% [markdown]
 # ### ViT-B/16 on ImageNet-C
@@ -72,18 +102,30 @@ report.error_table(rows["cifar10_c"], paper["cifar10_c"], vits["cifar10_c"])
 # AEA's own row is not legible in our copy of the paper, whose text says that it is the best.
 
 # %% tags=["hide-input"]
-report.error_table(rows["imagenet_c"], paper["imagenet_c"], vits["imagenet_c"])
+report.error_table(rows[BASE], paper[BASE], vits[BASE])
+
+# %% [markdown]
+# ## ViT-S/16 on smaller inputs, with SAR
+#
+# SAR takes two passes for each step, so it has only a cheaper stand-in. At `reduced` scale this
+# network gets inputs of 64 px, where the one above gets 96, and its streams are half as long. We
+# ran it first. We then chose the larger input to come nearer to the paper's accuracy, and made that
+# the primary part before we ran it. At the other scales the two networks are the same.
+
+# %% tags=["hide-input"]
+report.error_table(rows[SHRUNK], paper[SHRUNK], vits[SHRUNK])
 
 # %% [markdown]
 # ## The claims
+
 # %% tags=["hide-input"]
 claims = []
-for dataset, network in zip(vits, ("ViT-S/16", "ViT-B/16"), strict=True):
-    quoted = paper[dataset]
-    for rival in ("TENT", "SAR"):
-        theirs = quoted.loc[rival] - quoted.loc["AEA"] if "AEA" in quoted.index else None
+for network, block in rows.items():
+    quoted = paper[network]
+    for rival in [label for label in ("TENT", "SAR") if label in block]:
+        published = quoted.loc[rival] - quoted.loc["AEA"] if "AEA" in quoted.index else None
         details = {"still": "Source", "on": network, "primary": not claims}
-        claims.append(report.beats(16, rows[dataset], "AEA", rival, theirs, **details))
+        claims.append(report.beats(16, block, "AEA", rival, published, **details))
 report.verdicts(lab.scale, *claims)
 
 # %% tags=["remove-input"]

@@ -90,6 +90,7 @@ def test_the_readmes_margins_are_the_records():
         *map(tuned_lead, [ours, resnet20, lab.benchmark("cifar100_c")]),
         lead(resnet56, "aea", "tent"),
         tuned_lead(resnet56),
+        lead(lab.benchmark("vit_cifar10_c_96px", "baseline"), "aea", "tent"),
         lead(lab.benchmark("mild", "baseline"), "retta", "deyo", printed.get),
         lead(lab.benchmark("mild_resnet56", "sweep"), "retta", "deyo", printed.get),
         lead(lab.benchmark("label_shift_gn_cifar10", "spread"), "retta", "deyo", printed.get),
