@@ -43,20 +43,23 @@ lab = Lab.of("aea_table_03", globals())
 # %% [markdown]
 # The paper gives neither a recipe nor an input size for its network, so at every scale ours is an
 # approximation, fine-tuned from ImageNet's weights. TinyImageNet {cite}`le2015tiny` was cut from
-# ImageNet, so those weights may know our test images. The released corrupted set was made from
-# other photographs and stored as JPEG, and at `reduced` scale ours is not: compare the order of the
-# rows, not their level.
+# ImageNet, so those weights may know our test images. At `reduced` scale we store our corrupted
+# images as JPEG, as the released ones are. Those were made from other photographs, so compare the
+# order of the rows, not their level.
 
 # %% tags=["runs"]
-tiny = lab.benchmark("tinyimagenet_c")
+tiny = lab.benchmark("tinyimagenet_c_as_jpeg", "baseline")
+runs = {("long", report.title(m)): tiny.runs(m) for m in ["source", "bn", "tent", "aea"]}
+
+shorter = lab.benchmark("tinyimagenet_c")
 budgets = {
     "baseline": ["source", "bn", "tent", "shot", "aea"],
     "costly": ["t3a", "note", "conjugate_pl", "eata", "sar"],
     "few_batches": ["tea"],
     "spread": ["tent", "aea"],
 }
-runs = {
-    (budget, report.title(method)): lab.benchmark(tiny.name, budget).runs(method)
+runs |= {
+    (budget, report.title(method)): lab.benchmark(shorter.name, budget).runs(method)
     for budget, methods in budgets.items()
     for method in methods
 }
@@ -66,23 +69,50 @@ runs = {
 
 # %% tags=["hide-input"]
 rows = report.blocks(lab.records(runs))
-main, paper = rows["baseline"], report.published("aea", 3).rename(report.title)
+main, paper = rows["long"], report.published("aea", 3).rename(report.title)
 report.error_table(main, paper, tiny)
 
 # %% tags=["remove-input"]
 report.standing(main, "AEA", paper)
 
+# %% tags=["remove-input"]
+lead = paper - paper.loc["AEA"]
+over_tent = report.margin(main, "AEA", "TENT")
+on_each = {name: over_tent.only([name]) for name in over_tent.corruptions}
+weakest = min(on_each, key=lambda name: on_each[name].mean)
+report.checked(
+    lab,
+    f"""
+    AEA leads TENT by {over_tent:points}, with {over_tent.seeds_text}, where the paper has
+    {lead.loc["TENT", "mean"]:.1f}. Its one clear loss is on {weakest} ({on_each[weakest].text()}),
+    and the paper has a loss there too ({report.signed(lead.loc["TENT", weakest])}).
+    """,
+    over_tent.sign > 0,
+    [name for name, margin in on_each.items() if margin.sign < 0] == [weakest],
+    lead.loc["TENT", weakest] < 0,
+)
+
 # %% [markdown]
-# ### The other methods
+# ## The other methods, on shorter streams
 #
-# At `reduced` scale the other methods see only a part of the benchmark, and TEA sees a smaller part
-# still. Each table scores every row on the same images.
+# At `reduced` scale, the next four tables have streams of half the length, no JPEG step, and
+# another checkpoint of the same recipe. We ran these first, and they are too short for a verdict.
+# We made the longer streams the primary part before we ran them. At the other scales the two
+# benchmarks are the same.
 
 # %% tags=["hide-input"]
-report.error_table(report.common_part(main | rows["costly"]), benchmark=tiny)
+short = rows["baseline"]
+report.error_table(short, paper, shorter)
+
+# %% [markdown]
+# The next methods see only a part of that benchmark, and TEA sees a smaller part still. Each table
+# scores every row on the same images.
 
 # %% tags=["hide-input"]
-report.error_table(report.common_part(main | rows["few_batches"]), benchmark=tiny)
+report.error_table(report.common_part(short | rows["costly"]), benchmark=shorter)
+
+# %% tags=["hide-input"]
+report.error_table(report.common_part(short | rows["few_batches"]), benchmark=shorter)
 
 # %% [markdown]
 # ## AEA Table 17: the spread
@@ -92,7 +122,7 @@ report.error_table(report.common_part(main | rows["few_batches"]), benchmark=tin
 
 # %% tags=["hide-input"]
 deviations = report.published("aea", 3, field="std").rename(report.title)
-report.spread_table(rows["spread"], deviations, tiny)
+report.spread_table(rows["spread"], deviations, shorter)
 
 # %% [markdown]
 # ## The claims
@@ -100,22 +130,22 @@ report.spread_table(rows["spread"], deviations, tiny)
 # The last margin is TENT's standard deviation over seeds minus AEA's.
 
 # %% tags=["hide-input"]
-lead = paper - paper.loc["AEA"]
-gate = report.Gate.of(main, "TENT", still="BN")
+gate = report.Gate.of(short, "TENT", still="BN")
+on_short = {"still": "BN", "on": "TinyImageNet-C, shorter streams"}
 report.verdicts(
     lab.scale,
     report.beats(
         3, main, "AEA", "TENT", lead.loc["TENT"], still="BN", on="TinyImageNet-C", primary=True
     ),
-    report.beats(3, main, "AEA", "SHOT", lead.loc["SHOT"], still="BN", on="TinyImageNet-C"),
-    report.varies_no_more(21, rows["spread"], "AEA", "TENT", on="TinyImageNet-C", gate=gate),
+    *(report.beats(3, short, "AEA", m, lead.loc[m], **on_short) for m in ("TENT", "SHOT")),
+    report.varies_no_more(21, rows["spread"], "AEA", "TENT", on=on_short["on"], gate=gate),
 )
 
 # %% tags=["remove-input"]
 with_seeds = report.margin(rows["spread"], "AEA", "TENT")
 report.Prose(f"""
-On the {len(with_seeds.corruptions)} corruptions that have {with_seeds.seeds_text}, AEA's lead over
-TENT is {with_seeds:points}.
+On the {len(with_seeds.corruptions)} shorter streams that have {with_seeds.seeds_text}, AEA's lead
+over TENT is {with_seeds:points}.
 """)
 
 # %% tags=["remove-input"]
