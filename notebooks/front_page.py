@@ -132,7 +132,7 @@ on_deeper = report.margin(blocks["deeper"], "as printed", "DeYO")
 report.checked(
     lab,
     f"""
-    **With tuned learning rates AEA beats TENT on all four of our networks, but on three of them a
+    **With tuned learning rates AEA beats TENT on four CIFAR networks, but on three of them a
     longer step gives TENT most of AEA's gain, with no energy term.**
     At the paper's rate, on corrupted CIFAR-10, its margin is {lead["CIFAR-10"].text()}
     with our network, and {lead["ResNet-20"].text()} with one that its authors published. The paper

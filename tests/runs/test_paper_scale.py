@@ -44,7 +44,9 @@ def test_every_notebook_is_planned_with_nothing_present(tmp_path):
     plans = {n.name: n.runs(parameters) for n in find_notebooks()}
     assert all(runs for name, runs in plans.items() if "_table_" in name)
     shifts = {run.shift for runs in plans.values() for run in runs}
-    assert {shift.origin for shift in shifts} == {"released"}
+    # The released files are one draw of the corruptions, so only a second draw is made here.
+    origins = {(shift.origin, shift.draw) for shift in shifts}
+    assert origins == {("released", None), ("regenerated", 2)}
     assert len(plans["aea_table_04_pacs"]) == 12 * 6 * 3 and not any(tmp_path.iterdir())
 
 
