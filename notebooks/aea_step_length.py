@@ -137,7 +137,7 @@ kept = 100 * (tuned_lead / shared_lead)[SHALLOWER]
 report.checked(
     lab,
     f"""
-    **It is both, and the network decides in what shares.** When each method has its own best
+    **It is both, and how much of each depends on the network.** When each method has its own best
     learning rate ("tuned"), AEA clearly leads TENT on all four checkpoints, by
     {tuned_lead.min():.2f} to {tuned_lead.max():.2f} points.
 
@@ -208,9 +208,9 @@ on_whole, on_start = (
 report.checked(
     lab,
     f"""
-    Against tuned TENT, AEA's merit is more a better end than a faster start. It is clearly ahead in
-    the last third on every checkpoint. In the first third it is clearly ahead on one and clearly
-    behind on one, each time narrowly.
+    Against tuned TENT, AEA gains late in the stream more than early. It is clearly ahead in the
+    last third on every checkpoint. In the first third it is a little ahead on one, a little behind
+    on another, and cannot be told from TENT on the other two.
 
     So a shorter stream can hide its lead. [The head-to-head](head_to_head) has {short.images:,}
     images for each of four corruptions of CIFAR-100, and finds a tie. Cut to the same size, these
@@ -279,8 +279,8 @@ report.checked(
     lab,
     """
     On the three shallower checkpoints, AEA's best rate is the paper's, and TENT's is ten times
-    that. On the ResNet-56 both are one step lower. So neither has one rate that is good on all
-    four, though EM + SFEA does. The grid shows no wider range for AEA than for TENT.
+    that. On the ResNet-56 both are about three times lower. Neither method has one rate that is
+    good on all four, though EM + SFEA does. The grid shows no wider range for AEA than for TENT.
     """,
     best.loc["AEA"].tolist() == [0.001, 0.001, 0.001, 0.0003],
     best.loc["TENT"].tolist() == [0.01, 0.01, 0.01, 0.003],
@@ -319,12 +319,13 @@ report.Table(
 along, across = added.loc["Its part along entropy's gradient"], added.loc["Its part across"]
 report.checked(
     lab,
-    """
-    So AEA's step is several times as long as TENT's. Its part across TENT's is about as long as its
-    part along it, or longer.
+    f"""
+    So AEA's step is several times as long as TENT's. On the three shallower checkpoints, most of it
+    lies across TENT's step. On the ResNet-56 it goes {across[DEEPER]:.1f} across, and
+    {1 + along[DEEPER]:.1f} along once entropy's own gradient is counted.
     """,
     (added.loc["Its length"] > 3).all(),
-    (across > 0.9 * (1 + along)).all(),
+    (across > 1 + along)[SHALLOWER].all(),
 )
 
 # %% [markdown]

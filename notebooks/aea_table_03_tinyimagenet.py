@@ -131,14 +131,15 @@ report.spread_table(rows["spread"], deviations, shorter)
 
 # %% tags=["hide-input"]
 gate = report.Gate.of(short, "TENT", still="BN")
-on_short = {"still": "BN", "on": "TinyImageNet-C, shorter streams"}
+SHORTER = "TinyImageNet-C, shorter streams"
 report.verdicts(
     lab.scale,
     report.beats(
         3, main, "AEA", "TENT", lead.loc["TENT"], still="BN", on="TinyImageNet-C", primary=True
     ),
-    *(report.beats(3, short, "AEA", m, lead.loc[m], **on_short) for m in ("TENT", "SHOT")),
-    report.varies_no_more(21, rows["spread"], "AEA", "TENT", on=on_short["on"], gate=gate),
+    report.beats(3, short, "AEA", "TENT", lead.loc["TENT"], still="BN", on=SHORTER),
+    report.beats(3, short, "AEA", "SHOT", lead.loc["SHOT"], still="BN", on=SHORTER),
+    report.varies_no_more(21, rows["spread"], "AEA", "TENT", on=SHORTER, gate=gate),
 )
 
 # %% tags=["remove-input"]

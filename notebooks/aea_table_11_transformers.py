@@ -107,9 +107,9 @@ report.error_table(rows[BASE], paper[BASE], vits[BASE])
 # %% [markdown]
 # ## ViT-S/16 on smaller inputs, with SAR
 #
-# SAR takes two passes for each step, so it has only a cheaper stand-in. At `reduced` scale this
-# network gets inputs of 64 px, where the one above gets 96, and its streams are half as long. We
-# ran it first. We then chose the larger input to come nearer to the paper's accuracy, and made that
+# SAR takes two passes for each step, so we run it only on a cheaper stand-in. At `reduced` scale
+# this ViT-S gets inputs of 64 px, where the first gets 96, and its streams are half as long. These
+# runs came first. We then chose 96 px to come nearer to the paper's accuracy, and made that network
 # the primary part before we ran it. At the other scales the two networks are the same.
 
 # %% tags=["hide-input"]
