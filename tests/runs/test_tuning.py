@@ -68,3 +68,17 @@ def test_a_tuned_row_is_marked_beside_an_untuned_one(lab):
     del rows["AEA"]
     table = report.summary_table({"all": rows})
     assert list(table.cells.index) == ["BN", "TENT"] and "was tuned" in table.caption
+
+
+def test_a_segmenter_is_tuned_by_miou_and_not_by_accuracy():
+    frames = Lab().benchmark("segmentation").replace(images=1)
+
+    def scored(run, lr):
+        miou = 50 - abs(math.log(lr / 0.003))
+        accurate_when_fast = record([lr], size=1, columns={"miou": [miou]})
+        return accurate_when_fast.model_copy(update={"run": run})
+
+    def find(grid):
+        return {(label, lr): [scored(runs[0], lr)] for (label, lr), runs in grid.items()}
+
+    assert tuning(frames, {"TENT": ("tent", {})}, None, find).best == {"TENT": {"lr": 0.003}}

@@ -146,6 +146,17 @@ MODELS: dict[str, Source] = {
     "tuned_segmenter_camvid": _fine_tuned(
         "camvid", "resnet18.tv_in1k", output_stride=8, side=180, batch_size=8, epochs=8, lr=0.02
     ),
+    # On single frames, as Volpi et al. train, and with the class weights that are usual on CamVid.
+    "tuned_segmenter_camvid_balanced": _fine_tuned(
+        "camvid",
+        "resnet18.tv_in1k",
+        output_stride=16,
+        side=180,
+        batch_size=1,
+        epochs=5,
+        lr=0.005,
+        balanced=True,
+    ),
     **{f"tuned_resnet18_{style}": _pacs_briefly(style) for style in _STYLES},
     **{f"tuned_resnet50_{style}": _pacs_as_in_ttab(style) for style in _STYLES},
     **{name: checkpoint.source for name, checkpoint in CHECKPOINTS.items()},

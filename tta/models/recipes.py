@@ -49,6 +49,7 @@ class Recipe:
     label_smoothing: float | None = None
     jitter: bool | None = None  # random resized crops, flips, colour jitter and greyscale
     muon: bool | None = None
+    balanced: bool | None = None  # the loss gives more weight to the pixels of rare classes
 
     @property
     def fine_tuned(self) -> bool:

@@ -57,7 +57,8 @@ def train(
     per_epoch = math.ceil(len(examples[: recipe.images_per_epoch]) / recipe.batch_size)
     steps = recipe.epochs * per_epoch
 
-    loss = functools.partial(_loss, recipe, device, precision)
+    weights = _class_weights(recipe, examples).to(device) if recipe.balanced else None
+    loss = functools.partial(_loss, recipe, weights, device, precision)
 
     bar = tqdm(desc="training", total=steps, initial=done * per_epoch, mininterval=1)
     with bar, sharded_backward(model, loss, recipe.shards) as backward:
@@ -111,8 +112,17 @@ def _epoch(
         yield images.permute(0, 2, 3, 1).numpy(), labels.numpy()
 
 
+def _class_weights(recipe: Recipe, examples: LabelledImages) -> Tensor:
+    """Median frequency balancing, with which SegNet (Badrinarayanan et al.) learns CamVid."""
+    classes = DATASETS[recipe.dataset].classes
+    pixels = np.stack([np.bincount(m[m != VOID], minlength=classes) for m in examples.labels])
+    frequency = pixels.sum(0) / (pixels > 0).sum(0)  # in the frames that show the class
+    return torch.tensor(np.median(frequency) / frequency, dtype=torch.float32)
+
+
 def _loss(
     recipe: Recipe,
+    class_weights: Tensor | None,
     device: torch.device,
     precision: str,
     model: Any,
@@ -130,7 +140,7 @@ def _loss(
     mode = {**fast_convolutions(device, precision), **norms.FOR_CHANNELS_LAST, **norms.training()}
     with autocast(device, precision), substituting(mode):
         class_loss = cross_entropy(
-            upsampled(model(x), labels), torch.tensor(labels).long().to(device)
+            upsampled(model(x), labels), torch.tensor(labels).long().to(device), class_weights
         )
         if not recipe.rotations:
             return class_loss

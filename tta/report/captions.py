@@ -273,6 +273,8 @@ def _trained_here(recipe: Recipe) -> str:
     text += f" for {recipe.epochs} epochs"
     if recipe.images_per_epoch:
         text += f" of {recipe.images_per_epoch:,} images"
+    if recipe.balanced:
+        text += ", with more weight on rare classes"
     if recipe.backbone and recipe.shards > 1:
         text += f", in {recipe.shards} BatchNorm groups"
     return f"{text} by Muon" if recipe.muon else text

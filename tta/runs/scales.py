@@ -211,6 +211,14 @@ def _frames(model: str, dataset: str, corruptions: tuple[str, ...] = ()) -> Benc
     )
 
 
+def _segmentation(stand_in: str) -> Scales:
+    return {
+        "smoke": _frames("segmenter_digits", "digit_scenes", _FOUR[:2]),
+        "reduced": _frames(stand_in, "camvid", _FOUR),
+        "paper": _frames("deeplab_gta5", "cityscapes"),
+    }
+
+
 BENCHMARKS: dict[str, Scales] = {
     "cifar10_c": _cifar_c("cifar10"),
     "cifar100_c": _cifar_c("cifar100"),
@@ -251,11 +259,8 @@ BENCHMARKS: dict[str, Scales] = {
     "vit_imagenet_c": _vit_base("vit_base_imagenet"),
     "vit_imagenet_c_as_sar": _vit_base("vit_base_imagenet_as_sar"),
     **{f"pacs_from_{source}": _pacs(source) for source in DATASETS["pacs"].domains},
-    "segmentation": {
-        "smoke": _frames("segmenter_digits", "digit_scenes", _FOUR[:2]),
-        "reduced": _frames("tuned_segmenter_camvid", "camvid", _FOUR),
-        "paper": _frames("deeplab_gta5", "cityscapes"),
-    },
+    "segmentation": _segmentation("tuned_segmenter_camvid"),
+    "segmentation_balanced": _segmentation("tuned_segmenter_camvid_balanced"),
     "mild": _mild("resnet26_cifar100"),
     "mild_resnet56": _mild("resnet56_cifar100_chenyaofo"),
     "lifelong": _lifelong(),

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from tta.data.corruptions import HELD_OUT
 from tta.errors import InputError
 from tta.runs.benchmark import Benchmark
@@ -83,11 +85,18 @@ def _place(lr: float) -> int:
 
 def _best_rate(label: str, tried: Tried) -> float:
     """Of equals, the lowest."""
-    scores = {lr: _accuracy(records) for (of, lr), records in tried.items() if of == label}
+    scores = {lr: _mean_score(records) for (of, lr), records in tried.items() if of == label}
     return max(scores, key=scores.__getitem__)
 
 
-def _accuracy(records: Sequence[Record]) -> float:
+def _mean_score(records: Sequence[Record]) -> float:
     if any(record.diverged for record in records):
         return 0.0
-    return sum(record.accuracy for record in records) / len(records)
+    return sum(_score(record) for record in records) / len(records)
+
+
+def _score(record: Record) -> float:
+    """Accuracy, or a segmenter's mIoU: its accuracy can rise while its small classes vanish."""
+    if record.run.shift.facts.dense:
+        return float(np.average(record.column("miou"), weights=record.column("samples")))
+    return record.accuracy
