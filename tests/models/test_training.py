@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
@@ -121,3 +122,14 @@ def test_a_checkpoint_loads_whole_or_not_at_all(smoke_checkpoint, tmp_path, faul
         path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(ValueError, match=r"(?s)model\.safetensors.*delete it"):
         load_checkpoint(path, DIGITS)
+
+
+def test_rare_classes_weigh_more_by_hand():
+    recipe = MODELS["tuned_segmenter_camvid_balanced"]
+    every_class = [*range(11), 0, 0, 0, 0, 255]
+    sky_and_road = [0] * 7 + [3] * 3 + [255] * 6
+    labels = np.array([[every_class], [sky_and_road]], np.uint8)
+    examples = LabelledImages(np.zeros((2, 1, 16, 3), np.uint8), labels)
+    # Pixels per frame that shows the class: 6 of sky, 2 of road, and 1 of the rest, the median.
+    expected = [1 / 6, 1, 1, 1 / 2, *[1] * 7]
+    assert training._class_weights(recipe, examples).tolist() == pytest.approx(expected)

@@ -82,3 +82,10 @@ def test_a_segmenter_is_tuned_by_miou_and_not_by_accuracy():
         return {(label, lr): [scored(runs[0], lr)] for (label, lr), runs in grid.items()}
 
     assert tuning(frames, {"TENT": ("tent", {})}, None, find).best == {"TENT": {"lr": 0.003}}
+
+
+@pytest.mark.parametrize("name", ["segmentation", "pacs_from_photo"])
+def test_natural_shifts_have_nothing_to_tune_on(name):
+    lab = Lab(scale="paper", compute=False)
+    with pytest.raises(ValueError, match=r"(Cityscapes|PACS) has natural shifts.*lr=0.001"):
+        lab.tune(lab.benchmark(name), "tent")

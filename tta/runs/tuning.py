@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tta.data.corruptions import HELD_OUT
+from tta.data.datasets import DATASETS
 from tta.errors import InputError
 from tta.runs.benchmark import Benchmark
 from tta.runs.record import Record
@@ -58,6 +59,12 @@ def tuning(
 
 
 def _held_out(benchmark: Benchmark) -> Benchmark:
+    facts = DATASETS.get(str(benchmark.dataset))
+    if facts and facts.domains and benchmark.origin == "released":
+        raise InputError(
+            f"{facts.title} has natural shifts, and no held-out corruptions to tune on. "
+            "Give each method its rate, as in `benchmark.runs(method, lr=0.001)`."
+        )
     own = set(benchmark.corruptions) <= set(HELD_OUT)
     corruptions = benchmark.corruptions if own else HELD_OUT
     return benchmark.replace(corruptions=corruptions, seeds=benchmark.seeds[:1])
