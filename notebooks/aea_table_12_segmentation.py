@@ -46,21 +46,44 @@ from tta.runs import Lab, Record
 lab = Lab.of("aea_table_12", globals())
 
 # %% [markdown]
+# ## The runs
+#
 # The paper follows Volpi et al. {cite}`volpi2022oasis`, from the game GTA5 to five cities of
 # Cityscapes {cite}`cordts2016cityscapes`. Each frame moves BatchNorm's stored statistics a tenth of
 # the way to its own, the method takes its step, and only then is the frame predicted. LCS sums
-# the head's weights over its taps. TENT and AEA share a learning rate of 0.01, the lowest that
-# Volpi et al. sweep. The paper says only that AEA keeps its main settings, whose rate is 0.001 with
-# momentum. We added a row at 0.001 after seeing AEA lose at 0.01. TENT has no such row, so the
-# primary part stays at 0.01, which may be ten times the paper's rate.
+# the head's weights over its taps. At `reduced` scale CamVid {cite}`brostow2009camvid` stands in: a
+# model that learned by daylight meets dusk, and corrupted daylight.
 #
-# At `reduced` scale CamVid {cite}`brostow2009camvid` stands in: a model that learned by daylight
-# meets dusk, and corrupted daylight.
+# The paper gives no learning rate for this table, so we try three readings.
+#
+# - **Tuned.** TENT and AEA each get the rate with the best mIoU on three corruptions that no table
+#   tests. This gives the primary verdict. Cityscapes has no such corruptions, so `paper` scale
+#   leaves it out.
+# - **Both at 0.01**, the lowest rate that Volpi et al. sweep. Their optimiser has no momentum, so
+#   in the long run this is the step of AEA's main tables, 0.001 with momentum.
+# - **AEA at 0.001**, since the paper says that AEA keeps its main settings.
 
 # %% tags=["runs"]
-frames = lab.benchmark("segmentation")
-runs = {report.title(method): frames.runs(method) for method in ["source", "bn", "tent", "aea"]}
-runs["AEA, rate 0.001"] = frames.runs("aea", lr=0.001)
+METHODS = ["source", "bn", "tent", "aea"]
+frames, first = lab.benchmark("segmentation_balanced"), lab.benchmark("segmentation")
+contenders = {"TENT": ("tent", {}), "AEA": ("aea", {})}
+
+
+def all_runs(finish: bool) -> dict:
+    """The runs that can be known so far, by part and row."""
+    found = {}
+    for part, benchmark in {"test": frames, "first": first}.items():
+        found |= {(part, report.title(name)): benchmark.runs(name) for name in METHODS}
+        found[part, "AEA, rate 0.001"] = benchmark.runs("aea", lr=0.001)
+    if frames.origin == "regenerated":
+        tuning = lab.tuning(frames, contenders, finish=finish)
+        found |= {("grid", key): group for key, group in tuning.runs.items()}
+        for label, rate in tuning.best.items():
+            found["test", f"{label}, tuned"] = frames.runs(contenders[label][0], **rate)
+    return found
+
+
+runs = all_runs(finish=False)
 
 # %% [markdown]
 # ## The result
@@ -73,24 +96,51 @@ def per_frame(record: Record) -> float:
     return np.average(record.column("miou"), weights=record.column("samples"))
 
 
-def table(measure: Callable[[Record], float], notes: str, **more: object) -> report.Table:
-    scores = [np.nan if r.diverged else measure(r) for row in records.values() for r in row]
-    frame = report.errors(records).assign(miou=scores)
+def table(rows: dict, measure: Callable, notes: str, **more: object) -> report.Table:
+    scores = [np.nan if r.diverged else measure(r) for row in rows.values() for r in row]
+    frame = report.errors(rows).assign(miou=scores)
     for lost in frame[frame.collapsed].itertuples():
         notes += f" {lost.row} collapsed on {lost.corruption.replace('_', ' ')}."
     both = pd.concat([frame.assign(corruption="mean"), frame])
     return report.mean_table(both, "corruption", "miou", notes, **more)
 
 
-records = lab.records(runs)
+parts = report.blocks(lab.records(all_runs(finish=True)))
+records = parts["test"]
+TUNED = ("AEA, tuned", "TENT, tuned")
+main_pair = TUNED if "grid" in parts else ("AEA", "TENT")
 paper = report.published("aea", 12).rename(report.title)
 setting = report.caption(records, frames)
 table(
+    records,
     per_frame,
     "Mean over frames of mIoU in %, higher is better.",
     setting=setting,
     quoted=paper,
     title="Segmentation, scored frame by frame",
+)
+
+
+# %% tags=["remove-input"]
+def lead(higher: str, lower: str, rows: dict = records) -> report.Margin:
+    return report.margin(rows, higher, lower, per_frame)
+
+
+aea, tent = main_pair
+report.checked(
+    lab,
+    f"""
+    With tuned rates TENT improves on BN ({lead(tent, "BN"):points}). AEA adds almost nothing to BN
+    ({lead(aea, "BN").text()}), and so trails TENT ({lead(aea, tent).text()}). It also trails under
+    both other readings of its rate.
+
+    This is a small network on other roads, and we chose it because TENT
+    works on it, which may favour TENT. The paper does not say how AEA treats pixels either. So the
+    verdict is on this stand-in and our reading, and does not show that the paper's table is wrong.
+    """,
+    lead(aea, tent).sign < 0 < lead(tent, "BN").sign,
+    abs(lead(aea, "BN").mean) < 0.3,
+    all(lead(label, "TENT").sign < 0 for label in ("AEA", "AEA, rate 0.001")),
 )
 
 # %% [markdown]
@@ -99,6 +149,7 @@ table(
 
 # %% tags=["hide-input"]
 table(
+    records,
     lambda r: r.column("pooled_miou")[-1],
     "mIoU in % of each whole stream, from the same runs.",
     title="Segmentation, scored over the whole stream",
@@ -113,14 +164,16 @@ CLASSES = {
     "terrain, sky, person, rider, car, truck, bus, train, motorcycle, bicycle",
 }
 streams = [k for k, record in enumerate(records["Source"]) if record.run.seed == frames.seeds[0]]
-axes = report.panels(2 + len(records), len(streams), height=1.0, squeeze=False)
+pictured = ["Source", "BN", *reversed(main_pair)]
+axes = report.panels(2 + len(pictured), len(streams), height=1.0, squeeze=False)
 colours = np.ones((256, 3))  # white for pixels without a label
 colours[:20] = [*sns.color_palette("colorblind"), *sns.color_palette("dark")]
 for panels, k in zip(axes, streams, strict=True):
     source = records["Source"][k]
     shown = {"Frame": source.picture("frame"), "Labels": colours[source.picture("truth")]}
-    for label, row in records.items():
-        shown[label] = colours[[[255]] if row[k].diverged else row[k].picture("prediction")]
+    for label in pictured:
+        record = records[label][k]
+        shown[label] = colours[[[255]] if record.diverged else record.picture("prediction")]
     for panel, (title, image) in zip(panels, shown.items(), strict=True):
         panel.imshow(image, interpolation="nearest")
         panel.set(xticks=[], yticks=[], frame_on=False)
@@ -139,37 +192,87 @@ report.figure(
 # In the masks, watch small regions such as pavements. A loss averaged over pixels gives them little
 # say, while mIoU counts them as much as the road.
 #
+# ## How much the rate matters
+
+# %% tags=["hide-input"]
+held_out = pd.DataFrame(
+    {"row": label, "Learning rate": lr, "seed": record.run.seed}
+    | {"mIoU (%)": 0.0 if record.diverged else per_frame(record)}
+    for (label, lr), tried in parts.get("grid", {}).items()
+    for record in tried
+)
+if held_out.empty:
+    by_rate = report.Prose("These images have no held-out corruptions, so no rate was tuned.")
+else:
+    panel = report.panels(height=2.6)
+    panel.set_xscale("log")
+    report.lines(panel, held_out, "Learning rate", "mIoU (%)", marker="o")
+    by_rate = report.figure(
+        panel,
+        "Mean mIoU on the three held-out corruptions, by learning rate.",
+        "They corrupt the same daylight frames as the test's corruptions do.",
+    )
+by_rate
+
+# %% [markdown]
+# ## Our first segmenter
+#
+# The network above is our second. The first learned from batches of eight frames, with the same
+# weight on every pixel. At a rate of 0.01 TENT gained nothing on it, so it could not test a claim
+# about beating TENT. We added its row at 0.001 after seeing AEA lose at 0.01, and tuned nothing.
+#
+# The second learns from single frames, as Volpi et al.'s does, with coarser logits and more weight
+# on rare classes. We kept it because TENT beat BN on two held-out corruptions, and fixed the
+# comparisons before AEA ran on it. Such weights make a network predict rare classes too readily, so
+# a part of any gain may only undo them. At the other scales the two networks are the same.
+
+# %% tags=["hide-input"]
+table(
+    parts["first"],
+    per_frame,
+    "Mean over frames of mIoU in %, higher is better.",
+    setting=report.caption(parts["first"], first),
+    title="Segmentation with our first segmenter",
+)
+
+# %% [markdown]
 # ## The claims
 #
 # Margins are points of mIoU per frame. The paper's are set beside ours only where we run its
-# cities. The last row sets AEA, on each stream, against whichever other method does best there.
+# cities. "The best on each stream" sets AEA against whichever other method does best there.
 
 
 # %% tags=["hide-input"]
-def lead(higher: str, lower: str) -> report.Margin:
-    return report.margin(records, higher, lower, per_frame)
+def gate_of(tent: str, rows: dict = records) -> report.Gate:
+    return report.Gate("TENT", "BN", lead(tent, "BN", rows))
 
 
-def beats(text: str, ours: str, rival: str, primary: bool = False) -> report.Claim:
-    theirs = paper.loc["AEA"] - paper.loc[rival]
-    return report.Claim(
-        17, text, lead(ours, rival), theirs.drop("mean"), gate=gate, primary=primary
-    )
+def beats(
+    on: str, pair: tuple[str, str], gate: report.Gate, rows: dict = records, primary: bool = False
+) -> report.Claim:
+    rival = pair[1].removesuffix(", tuned")
+    theirs = (paper.loc["AEA"] - paper.loc[rival]).drop("mean")
+    text = f"{on}: AEA beats {rival}"
+    return report.Claim(17, text, lead(*pair, rows), theirs, gate=gate, primary=primary)
 
 
-gate = report.Gate("TENT", "BN", lead("TENT", "BN"))
-leads = [lead("AEA", rival) for rival in ("TENT", "BN", "Source")]
+on = "Segmentation, tuned" if main_pair == TUNED else "Segmentation"
+leads = [lead(aea, rival) for rival in (tent, "BN", "Source")]
 by_stream = {
     name.replace("_", " "): min((m.only([name]) for m in leads), key=lambda m: m.mean)
     for name in frames.corruptions
 }
+gate, at_shared_rate = gate_of(tent), gate_of("TENT")
+on_first = gate_of("TENT", parts["first"])
 report.verdicts(
     lab.scale,
-    beats("Segmentation: AEA beats TENT", "AEA", "TENT", primary=True),
-    beats("Segmentation: AEA beats BN", "AEA", "BN"),
-    beats("Segmentation: AEA beats Source", "AEA", "Source"),
-    beats("Segmentation: at a rate of 0.001, AEA beats BN", "AEA, rate 0.001", "BN"),
-    report.everywhere(17, "Segmentation: AEA is the best on each stream", by_stream, gate=gate),
+    beats(on, main_pair, gate, primary=True),
+    beats(on, (aea, "BN"), gate),
+    beats(on, (aea, "Source"), gate),
+    report.everywhere(17, f"{on}: AEA is the best on each stream", by_stream, gate=gate),
+    beats("Segmentation, both at 0.01", ("AEA", "TENT"), at_shared_rate),
+    beats("Segmentation, AEA at 0.001", ("AEA, rate 0.001", "TENT"), at_shared_rate),
+    beats("Our first segmenter, both at 0.01", ("AEA", "TENT"), on_first, parts["first"]),
 )
 
 # %% tags=["remove-input"]
