@@ -15,6 +15,7 @@ parts:
       - file: generated/verdict_rule
       - file: generated/aea_step_length
       - file: generated/head_to_head
+      - file: generated/baselines
       - file: generated/when_it_hurts
       - file: generated/cross_check
       - file: generated/chapter_notes

@@ -62,11 +62,13 @@ lab = Lab.of("aea_table_12", globals())
 # - **Both at 0.01**, the lowest rate that Volpi et al. sweep. Their optimiser has no momentum, so
 #   in the long run this is the step of AEA's main tables, 0.001 with momentum.
 # - **AEA at 0.001**, since the paper says that AEA keeps its main settings.
+#
+# After seeing the result we also tuned EM + SFEA, which is AEA without LCS. It gets no verdict.
 
 # %% tags=["runs"]
 METHODS = ["source", "bn", "tent", "aea"]
 frames, first = lab.benchmark("segmentation_balanced"), lab.benchmark("segmentation")
-contenders = {"TENT": ("tent", {}), "AEA": ("aea", {})}
+contenders = {"TENT": ("tent", {}), "EM + SFEA": ("aea", {"lcs_weight": 0}), "AEA": ("aea", {})}
 
 
 def all_runs(finish: bool) -> dict:
@@ -79,7 +81,8 @@ def all_runs(finish: bool) -> dict:
         tuning = lab.tuning(frames, contenders, finish=finish)
         found |= {("grid", key): group for key, group in tuning.runs.items()}
         for label, rate in tuning.best.items():
-            found["test", f"{label}, tuned"] = frames.runs(contenders[label][0], **rate)
+            method, options = contenders[label]
+            found["test", f"{label}, tuned"] = frames.runs(method, **options, **rate)
     return found
 
 
@@ -126,22 +129,28 @@ def lead(higher: str, lower: str, rows: dict = records) -> report.Margin:
     return report.margin(rows, higher, lower, per_frame)
 
 
-aea, tent = main_pair
-report.checked(
-    lab,
-    f"""
-    With tuned rates TENT improves on BN ({lead(tent, "BN"):points}). AEA adds almost nothing to BN
-    ({lead(aea, "BN").text()}), and so trails TENT ({lead(aea, tent).text()}). It also trails under
-    both other readings of its rate.
+def with_tuned_rates() -> report.Prose:
+    aea, tent = TUNED
+    without_lcs = lead("EM + SFEA, tuned", tent)
+    return report.checked(
+        lab,
+        f"""
+        With tuned rates TENT improves on BN ({lead(tent, "BN"):points}). AEA adds almost nothing to
+        BN ({lead(aea, "BN").text()}), and so trails TENT ({lead(aea, tent).text()}). It also trails
+        under both other readings of its rate, and when tuned without LCS ({without_lcs.text()}).
 
-    This is a small network on other roads, and we chose it because TENT
-    works on it, which may favour TENT. The paper does not say how AEA treats pixels either. So the
-    verdict is on this stand-in and our reading, and does not show that the paper's table is wrong.
-    """,
-    lead(aea, tent).sign < 0 < lead(tent, "BN").sign,
-    abs(lead(aea, "BN").mean) < 0.3,
-    all(lead(label, "TENT").sign < 0 for label in ("AEA", "AEA, rate 0.001")),
-)
+        This is a small network on other roads, and we chose it because TENT works on it, which may
+        favour TENT. The paper does not say how AEA treats pixels either. So the verdict is on this
+        stand-in and our reading, and does not show that the paper's table is wrong.
+        """,
+        lead(aea, tent).sign < 0 < lead(tent, "BN").sign,
+        abs(lead(aea, "BN").mean) < 0.3,
+        all(lead(label, "TENT").sign < 0 for label in ("AEA", "AEA, rate 0.001")),
+        without_lcs.sign < 0,
+    )
+
+
+with_tuned_rates() if main_pair == TUNED else None
 
 # %% [markdown]
 # Most work on segmentation adds up the regions over a whole data set first. That also charges a
@@ -256,6 +265,7 @@ def beats(
     return report.Claim(17, text, lead(*pair, rows), theirs, gate=gate, primary=primary)
 
 
+aea, tent = main_pair
 on = "Segmentation, tuned" if main_pair == TUNED else "Segmentation"
 leads = [lead(aea, rival) for rival in (tent, "BN", "Source")]
 by_stream = {

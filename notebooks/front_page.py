@@ -262,6 +262,6 @@ report.checked(
 # | choose a method | [When adaptation hurts](when_it_hurts), then [Head to head](head_to_head) |
 # | reimplement a method | [Notes on the papers](chapter_notes), [The methods](chapter_methods) |
 # | rerun a figure | [Running](../guide/running) |
-# | try a new method | [Try a new method](guide_new_loss) |
+# | try a new method | [Try a new method](guide_new_loss), then [Tuned baselines](baselines) |
 # | adapt your own model | [Adapt your own model](guide_own_model) |
 # | cite the book, or reuse a table | [Citing and reuse](../guide/citing) |

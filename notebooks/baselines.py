@@ -1,0 +1,149 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Tuned baselines on CIFAR-10-C
+#
+# A new method should beat the old ones at their best, and finding their best takes hours. This page
+# has done that for eight methods, and its records come with the package. **How far does each get
+# on CIFAR-10-C, with its own best learning rate?**
+
+# %% tags=["parameters", "hide-cell"]
+scale = "reduced"  # or "smoke", or "paper"
+compute = False  # True computes missing records; the book only reads
+fresh = False  # True recomputes every record
+results = None  # None: the default folder for the scale
+data = None
+device = "auto"
+precision = "auto"
+jobs = None
+images = None  # None, here and below: as the scale says
+batch_size = None
+corruptions = None
+severity = None
+seeds = None
+
+# %% tags=["hide-cell"]
+import pandas as pd
+
+from tta import report
+from tta.runs import Lab
+
+lab = Lab.of("baselines", globals())
+
+# %% [markdown]
+# ## The runs
+#
+# The network and the streams are those of [AEA's Table 1](aea_table_01_cifar10). To TENT, AEA,
+# EATA and SAR we add four later methods: DeYO {cite}`lee2024deyo`, COME {cite}`zhang2025come`,
+# ROID {cite}`marsden2024roid` and CMF {cite}`lee2024cmf`. EATA and SAR are that table's starred
+# rows, whose thresholds suit ten classes.
+#
+# Each rate is the one that `lab.tune` chooses, on three corruptions that no table tests. Every
+# other option keeps [its default](../guide/methods), so a method could do better still.
+
+# %% tags=["runs"]
+cifar = lab.benchmark("cifar10_c", "baseline")
+contenders = {
+    "TENT": ("tent", {}),
+    "EATA*": ("eata", {"protocol": "standard", "optimizer": "nesterov"}),
+    "SAR*": ("sar", {"protocol": "standard"}),
+    **{report.title(name): (name, {}) for name in ["deyo", "come", "roid", "cmf", "aea"]},
+}
+
+
+def all_runs(finish: bool) -> dict:
+    """The runs that can be known so far, by part and row."""
+    found = {("test", report.title(name)): cifar.runs(name) for name in ["source", "bn"]}
+    for label, (method, options) in contenders.items():
+        tuning = lab.tuning(cifar, {label: (method, options)}, finish=finish)
+        found |= {("grid", key): group for key, group in tuning.runs.items()}
+        if tuning.best:
+            found["test", label] = cifar.runs(method, **options, **tuning.best[label])
+    return found
+
+
+runs = all_runs(finish=False)
+
+# %% [markdown]
+# ## The result
+
+# %% tags=["remove-input"]
+parts = report.blocks(lab.records(all_runs(finish=True)))
+rows = parts["test"]
+lead = {label: report.margin(rows, label, "TENT") for label in contenders if label != "TENT"}
+errors = report.mean_errors(rows)["mean"][list(contenders)].sort_values()
+report.checked(
+    lab,
+    f"""
+    **CMF and ROID do best**, ahead of tuned TENT by {lead["CMF"].mean:.1f} and
+    {lead["ROID"].mean:.1f} points. All eight lie within {errors.max() - errors.min():.1f} points of
+    each other. Both leaders also learn from augmented copies of the images, which
+    [takes more time](speed).
+
+    This is one network and one seed, which is too little to tell AEA from tuned TENT
+    ({lead["AEA"].text()}). [With three seeds](aea_step_length), AEA is narrowly ahead.
+    """,
+    set(errors.index[:2]) == {"CMF", "ROID"},
+    lead["CMF"].sign == lead["ROID"].sign == 1,
+    lead["AEA"].sign == 0,
+)
+
+# %% tags=["hide-input"]
+report.error_table(rows, benchmark=cifar, against="TENT")
+
+# %% tags=["hide-input"]
+cells = {
+    "Tuned rate": {label: f"{rows[label][0].run.method.options['lr']:g}" for label in contenders},
+    "Lead over TENT": {"TENT": "–"} | {label: margin.text() for label, margin in lead.items()},
+}
+report.Table(
+    pd.DataFrame(cells),
+    "Leads are points of accuracy, ± the 95 % interval. None is corrected for the number of "
+    "comparisons.",
+    title="Each method's tuned learning rate, and its lead over TENT",
+)
+
+# %% [markdown]
+# ## How much the rate matters
+
+# %% tags=["hide-input"]
+held_out = pd.DataFrame(
+    {"row": label, "Learning rate": lr, "seed": record.run.seed}
+    | {"accuracy": 0.0 if record.diverged else record.accuracy}
+    for (label, lr), records in parts["grid"].items()
+    for record in records
+)
+axes = report.panels(4, rows=2, height=1.7, sharex=True, sharey=True)
+peak = held_out.groupby(["row", "Learning rate"]).accuracy.mean().max()
+axes[0, 0].set(xscale="log", ylim=(peak - 8, peak + 1))
+report.small_multiples(axes, held_out, "Learning rate", "accuracy", marker="o")
+report.figure(
+    axes,
+    "Mean accuracy on the three held-out corruptions, by learning rate. The pale lines are the "
+    "other methods. A line leaves the plot where it is over 8 points below the best.",
+    "The streams are as long as the test's, and have its seed.",
+)
+
+# %% [markdown]
+# ## Put your method beside them
+#
+# In these lines, only the runs of `MyMethod` are computed. The others are read.
+#
+# ```python
+# lab = Lab(results="my_results")
+# cifar = lab.benchmark("cifar10_c", "baseline")
+# methods = {"TENT": "tent", "DeYO": "deyo", "ROID": "roid", "Mine": MyMethod}
+# runs = {label: cifar.runs(m, **lab.tune(cifar, m)) for label, m in methods.items()}
+# report.error_table(lab.records(runs), benchmark=cifar, against="TENT")
+# ```
+#
+# [Try a new method](guide_new_loss) shows how to write one.
+
+# %% tags=["remove-input"]
+report.remake(lab)
