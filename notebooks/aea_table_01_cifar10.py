@@ -113,7 +113,7 @@ our_runs = {
     "EATA*": baseline.runs("eata", protocol="standard", optimizer="nesterov"),
     "SAR*": baseline.runs("sar", protocol="standard"),
     "TTT": costly.runs("ttt"),
-    "TEA": costly.runs("tea"),
+    "TEA": lab.benchmark("cifar10_c", "sweep").runs("tea"),
     "EM + SFEA": cifar.runs("aea", lcs_weight=0),
     "AEA": cifar.runs("aea"),
 }
@@ -175,8 +175,16 @@ report.checked(
 # ### TTT and TEA
 #
 # These two, the paper's closest rivals, [cost many TENT steps](speed) for each batch. They get a
-# part of the benchmark, and every method is scored again on just those images. The paper's values
-# are for whole streams, so we quote them apart.
+# part of the benchmark, and the other methods are scored again on just those images. TEA sees the
+# whole stream of one corruption from each family.
+
+# %% tags=["hide-input"]
+with_tea = report.common_part({label: row for label, row in records.items() if label != "TTT"})
+shown = {label: with_tea[label] for label in ["Source", "BN", "TENT", "SHOT", "TEA", "AEA"]}
+report.error_table(shown, paper, cifar)
+
+# %% [markdown]
+# TTT takes a step for every image, and sees only the start of those streams.
 
 # %% tags=["hide-input"]
 part = report.common_part(records)
@@ -184,9 +192,9 @@ report.error_table(part, benchmark=cifar)
 
 # %% tags=["remove-input"]
 report.Prose(
-    f"The paper's means over all corruptions are {paper.loc['TTT', 'mean']} for TTT and "
-    f"{paper.loc['TEA', 'mean']} for TEA. Our TTT is not a strong test of the paper's: it needs "
-    "the rotation head, and the caption shows how few rotations ours was trained on."
+    f"The paper's TTT has a mean of {paper.loc['TTT', 'mean']} over all corruptions. Ours is not a "
+    "strong test of it: it needs the rotation head, and the caption shows how few rotations ours "
+    "was trained on."
 )
 
 # %% [markdown]
@@ -216,7 +224,7 @@ report.verdicts(
     ),
     report.beats(1, whole, "AEA", "SHOT", lead.loc["SHOT"], still="BN", on="CIFAR-10-C"),
     report.beats(1, part, "AEA", "TTT", lead.loc["TTT"], still="BN", on="CIFAR-10-C"),
-    report.beats(1, part, "AEA", "TEA", lead.loc["TEA"], still="BN", on="CIFAR-10-C"),
+    report.beats(1, with_tea, "AEA", "TEA", lead.loc["TEA"], still="BN", on="CIFAR-10-C"),
     report.beats(1, theirs, "AEA", "TENT", lead.loc["TENT"], still="BN", on="AEA's ResNet-20"),
     report.varies_no_more(21, whole, "AEA", "TENT", on="CIFAR-10-C", gate=gate, primary=True),
 )
