@@ -56,7 +56,7 @@ our_runs = {
     "EATA*": baseline.runs("eata", protocol="standard", optimizer="nesterov"),
     "SAR*": baseline.runs("sar", protocol="standard"),
     "TTT": costly.runs("ttt"),
-    "TEA": costly.runs("tea"),
+    "TEA": lab.benchmark("cifar100_c", "sweep").runs("tea"),
     "EM + SFEA": cifar.runs("aea", lcs_weight=0),
     "AEA": cifar.runs("aea"),
 }
@@ -108,8 +108,16 @@ report.checked(
 # %% [markdown]
 # ### TTT and TEA
 #
-# These two methods cost too much for whole streams, so they see only a part of the benchmark. Here
-# every method is scored on just those images.
+# These two methods are costly, so they get a part of the benchmark, and the others are scored again
+# on just those images. TEA sees the whole stream of one corruption from each family.
+
+# %% tags=["hide-input"]
+with_tea = report.common_part({label: row for label, row in records.items() if label != "TTT"})
+shown = {label: with_tea[label] for label in ["Source", "BN", "TENT", "SHOT", "TEA", "AEA"]}
+report.error_table(shown, paper, cifar)
+
+# %% [markdown]
+# TTT takes a step for every image, and sees only the start of those streams.
 
 # %% tags=["hide-input"]
 part = report.common_part(records)
@@ -139,7 +147,7 @@ report.verdicts(
     ),
     report.beats(2, whole, "AEA", "SHOT", lead.loc["SHOT"], still="BN", on="CIFAR-100-C"),
     report.beats(2, part, "AEA", "TTT", lead.loc["TTT"], still="BN", on="CIFAR-100-C"),
-    report.beats(2, part, "AEA", "TEA", lead.loc["TEA"], still="BN", on="CIFAR-100-C"),
+    report.beats(2, with_tea, "AEA", "TEA", lead.loc["TEA"], still="BN", on="CIFAR-100-C"),
     report.beats(2, deeper, "AEA", "TENT", lead.loc["TENT"], still="BN", on="A ResNet-56"),
     report.varies_no_more(21, whole, "AEA", "TENT", on="CIFAR-100-C", gate=gate),
 )
