@@ -228,12 +228,13 @@ by_rate
 #
 # The network above is our second. The first learned from batches of eight frames, with the same
 # weight on every pixel. At a rate of 0.01 TENT gained nothing on it, so it could not test a claim
-# about beating TENT. We added its row at 0.001 after seeing AEA lose at 0.01, and tuned nothing.
+# about beating TENT. We added the row at 0.001 after seeing AEA lose at 0.01, and tuned nothing.
 #
 # The second learns from single frames, as Volpi et al.'s does, with coarser logits and more weight
-# on rare classes. We kept it because TENT beat BN on two held-out corruptions, and fixed the
-# comparisons before AEA ran on it. Such weights make a network predict rare classes too readily, so
-# a part of any gain may only undo them. At the other scales the two networks are the same.
+# on rare classes. That weight can make it predict rare classes too readily, so a part of any gain
+# may come only from undoing this. We kept the network because TENT beat BN on two held-out
+# corruptions, and we fixed the comparisons before AEA ran on it. At the other scales the two
+# networks are the same.
 
 # %% tags=["hide-input"]
 table(

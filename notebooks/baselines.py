@@ -40,7 +40,7 @@ lab = Lab.of("baselines", globals())
 # ## The runs
 #
 # The network and the streams are those of [AEA's Table 1](aea_table_01_cifar10). To TENT, AEA,
-# EATA and SAR we add four later methods: DeYO {cite}`lee2024deyo`, COME {cite}`zhang2025come`,
+# EATA and SAR we add four more methods: DeYO {cite}`lee2024deyo`, COME {cite}`zhang2025come`,
 # ROID {cite}`marsden2024roid` and CMF {cite}`lee2024cmf`. EATA and SAR are that table's starred
 # rows, whose thresholds suit ten classes.
 #
