@@ -134,16 +134,34 @@ def _at_defaults(smoke: str, reduced: str, paper: str, dataset: str) -> Scales:
     }
 
 
+_RATES_ON_IMAGENET = {
+    name: {"lr": 2.5e-4} for name in ("tent", "shot", "conjugate_pl", "sar", "aea")
+}
+
+
 def _imagenet_in_ttab(smoke: int, reduced: int, paper: int) -> Scales:
     """With so many images at each scale."""
-    rates = {name: {"lr": 2.5e-4} for name in ("tent", "shot", "conjugate_pl", "sar", "aea")}
+    model, rates = "resnet50_imagenet", _RATES_ON_IMAGENET
     return {
         "smoke": _on_digits(images=smoke, as_jpeg=True),
         "reduced": _on_imagenet_sample(
-            "resnet50_imagenet", images=reduced, passes=2, as_jpeg=True, options=rates
+            model, images=reduced, passes=2, as_jpeg=True, options=rates
         ),
-        "paper": _released("resnet50_imagenet", "imagenet", images=paper, options=rates),
+        "paper": _released(model, "imagenet", images=paper, options=rates),
     }
+
+
+def _imagenet_in_ttab_wide() -> Scales:
+    """At `reduced` scale it has every corruption, and shows no image twice."""
+    reduced = _regenerated(
+        "resnet50_imagenet",
+        "imagenet_both_samples",
+        images=2300,
+        seeds=_ONE_SEED,
+        as_jpeg=True,
+        options=_RATES_ON_IMAGENET,
+    )
+    return _imagenet_in_ttab(192, 2000, 50_000) | {"reduced": reduced}
 
 
 def _fine_tuned(model: str, dataset: str, smoke: str, network: str, /, **reduced: Any) -> Scales:
@@ -167,12 +185,14 @@ def _vit_small(**reduced: Any) -> Scales:
     return _fine_tuned("tuned_vit_small_cifar10", "cifar10", "vit_digits", "ViT-S/16", **reduced)
 
 
-def _vit_base(at_paper_scale: str) -> Scales:
-    """`at_paper_scale` names the model there, which sets how the images are normalised."""
+def _vit_base(model: str, sample: str, **reduced: Any) -> Scales:
+    """The model's name sets how images are normalised. `reduced` has changes to that scale."""
     return {
         "smoke": _on_digits("vit_digits", images=128),
-        "reduced": _on_imagenet_sample("vit_base_imagenet", images=640),
-        "paper": _released(at_paper_scale, "imagenet"),
+        "reduced": _regenerated(
+            model, sample, images=640, corruptions=_FOUR, seeds=_ONE_SEED, **reduced
+        ),
+        "paper": _released(model, "imagenet"),
     }
 
 
@@ -250,14 +270,17 @@ BENCHMARKS: dict[str, Scales] = {
     },
     "imagenet_c_in_ttab": _imagenet_in_ttab(192, 2000, 50_000),
     "imagenet_c_in_ttab_short": _imagenet_in_ttab(128, 1000, 10_000),
+    "imagenet_c_in_ttab_wide": _imagenet_in_ttab_wide(),
     "tinyimagenet_c": _tinyimagenet(),
     "tinyimagenet_c_as_jpeg": _tinyimagenet(
         model="tuned_resnet50_tinyimagenet_second", images=5120, as_jpeg=True
     ),
     "vit_cifar10_c": _vit_small(),
     "vit_cifar10_c_96px": _vit_small(model="tuned_vit_small_cifar10_96px", images=5120),
-    "vit_imagenet_c": _vit_base("vit_base_imagenet"),
-    "vit_imagenet_c_as_sar": _vit_base("vit_base_imagenet_as_sar"),
+    "vit_imagenet_c": _vit_base("vit_base_imagenet", "imagenet_sample"),
+    "vit_imagenet_c_as_sar": _vit_base(
+        "vit_base_imagenet_as_sar", "imagenet_validation_sample", as_jpeg=True
+    ),
     **{f"pacs_from_{source}": _pacs(source) for source in DATASETS["pacs"].domains},
     "segmentation": _segmentation("tuned_segmenter_camvid"),
     "segmentation_balanced": _segmentation("tuned_segmenter_camvid_balanced"),
