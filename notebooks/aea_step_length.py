@@ -229,12 +229,8 @@ report.checked(
 # A method could also be the safer choice by being good at more rates.
 
 # %% tags=["hide-input"]
-held_out = pd.DataFrame(
-    {"checkpoint": name, "row": label, "Learning rate": lr, "seed": record.run.seed}
-    | {"accuracy": 0.0 if record.diverged else record.accuracy}
-    for name in checkpoints
-    for (label, lr), records in parts[name]["grid"].items()
-    for record in records
+held_out = pd.concat(
+    report.by_rate(parts[name]["grid"]).assign(checkpoint=name) for name in checkpoints
 )
 axes = report.panels(2, rows=2, height=2.3, sharex=True)
 for panel, name in zip(axes.flat, checkpoints, strict=True):

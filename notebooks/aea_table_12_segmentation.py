@@ -80,9 +80,7 @@ def all_runs(finish: bool) -> dict:
     if frames.origin == "regenerated":
         tuning = lab.tuning(frames, contenders, finish=finish)
         found |= {("grid", key): group for key, group in tuning.runs.items()}
-        for label, rate in tuning.best.items():
-            method, options = contenders[label]
-            found["test", f"{label}, tuned"] = frames.runs(method, **options, **rate)
+        found |= {("test", f"{key}, tuned"): group for key, group in tuning.runs_on(frames).items()}
     return found
 
 
@@ -96,7 +94,7 @@ runs = all_runs(finish=False)
 
 # %% tags=["hide-input"]
 def per_frame(record: Record) -> float:
-    return np.average(record.column("miou"), weights=record.column("samples"))
+    return record.miou
 
 
 def table(rows: dict, measure: Callable, notes: str, **more: object) -> report.Table:
@@ -204,12 +202,7 @@ report.figure(
 # ## How much the rate matters
 
 # %% tags=["hide-input"]
-held_out = pd.DataFrame(
-    {"row": label, "Learning rate": lr, "seed": record.run.seed}
-    | {"mIoU (%)": 0.0 if record.diverged else per_frame(record)}
-    for (label, lr), tried in parts.get("grid", {}).items()
-    for record in tried
-)
+held_out = report.by_rate(parts.get("grid", {}), "mIoU (%)")
 if held_out.empty:
     by_rate = report.Prose("These images have no held-out corruptions, so no rate was tuned.")
 else:

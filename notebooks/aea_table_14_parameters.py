@@ -64,10 +64,7 @@ def tuned_runs(finish: bool) -> dict:
     """With the whole extractor training: the grid and then the test, as far as they are known."""
     tuning = lab.tuning(cifar, unfrozen, (3e-5, 3e-3), finish)
     found = {("grid", key): group for key, group in tuning.runs.items()}
-    for label, rate in tuning.best.items():
-        method, options = unfrozen[label]
-        found["test", label] = cifar.runs(method, **options, **rate)
-    return found
+    return found | {("test", label): group for label, group in tuning.runs_on(cifar).items()}
 
 
 runs |= tuned_runs(finish=False)

@@ -60,11 +60,10 @@ contenders = {
 def all_runs(finish: bool) -> dict:
     """The runs that can be known so far, by part and row."""
     found = {("test", report.title(name)): cifar.runs(name) for name in ["source", "bn"]}
-    for label, (method, options) in contenders.items():
-        tuning = lab.tuning(cifar, {label: (method, options)}, finish=finish)
+    for label, contender in contenders.items():
+        tuning = lab.tuning(cifar, {label: contender}, finish=finish)
         found |= {("grid", key): group for key, group in tuning.runs.items()}
-        if tuning.best:
-            found["test", label] = cifar.runs(method, **options, **tuning.best[label])
+        found |= {("test", key): group for key, group in tuning.runs_on(cifar).items()}
     return found
 
 
@@ -87,7 +86,7 @@ report.checked(
     [takes more time](speed).
 
     This is one network and one seed, which is too little to tell AEA from tuned TENT
-    ({lead["AEA"].text()}). [With three seeds](aea_step_length), AEA is narrowly ahead.
+    ({lead["AEA"].text()}). [Another page](aea_step_length) compares those two with three seeds.
     """,
     set(errors.index[:2]) == {"CMF", "ROID"},
     lead["CMF"].sign == lead["ROID"].sign == 1,
@@ -113,12 +112,7 @@ report.Table(
 # ## How much the rate matters
 
 # %% tags=["hide-input"]
-held_out = pd.DataFrame(
-    {"row": label, "Learning rate": lr, "seed": record.run.seed}
-    | {"accuracy": 0.0 if record.diverged else record.accuracy}
-    for (label, lr), records in parts["grid"].items()
-    for record in records
-)
+held_out = report.by_rate(parts["grid"])
 axes = report.panels(4, rows=2, height=1.7, sharex=True, sharey=True)
 peak = held_out.groupby(["row", "Learning rate"]).accuracy.mean().max()
 axes[0, 0].set(xscale="log", ylim=(peak - 8, peak + 1))

@@ -96,9 +96,7 @@ def tuned(finish: bool) -> dict:
         held_out = test.replace(corruptions=corruptions)
         tuning = lab.tuning(held_out, contenders, start=(3e-4, 0.03), finish=finish)
         found |= {(f"{block}: grid", key): group for key, group in tuning.runs.items()}
-        for label, rate in tuning.best.items():
-            method, options = contenders[label]
-            found[block, label] = test.runs(method, **options, **rate)
+        found |= {(block, label): group for label, group in tuning.runs_on(test).items()}
     return found
 
 

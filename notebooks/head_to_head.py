@@ -41,7 +41,7 @@ import numpy as np
 import pandas as pd
 
 from tta import report
-from tta.runs import HELD_OUT, Benchmark, Lab, Run, Tuning
+from tta.runs import HELD_OUT, Lab, Tuning
 
 lab = Lab.of("head_to_head", globals())
 
@@ -74,11 +74,6 @@ contenders = {report.title(name): (name, SGD) for name in methods} | {
 }
 
 
-def runs_of(benchmark: Benchmark, label: str, **rate: float) -> list[Run]:
-    method, options = contenders[label]
-    return benchmark.runs(method, **options, **rate)
-
-
 # %% [markdown]
 # Rates are chosen on corruptions that no table tests, with one seed and streams of the test's
 # length. Everyone gets the same grid. It starts with five rates, and grows at either end for as
@@ -104,16 +99,16 @@ def tuned(stream: str, finish: bool) -> Tuning:
 
 
 # %% tags=["runs"]
-def test(stream: str, best: dict[str, dict]) -> dict:
+def test(stream: str, tuning: Tuning) -> dict:
     benchmark = streams[stream]
     return {
         "Source": benchmark.runs("source"),
-        **{label: runs_of(benchmark, label, **rate) for label, rate in best.items()},
-        **{f"{label}, untuned": runs_of(benchmark, label) for label in ("TENT", "AEA")},
+        **tuning.runs_on(benchmark),
+        **{f"{report.title(m)}, untuned": benchmark.runs(m, **SGD) for m in ("tent", "aea")},
     }
 
 
-def timing(stream: str, best: dict[str, dict]) -> dict:
+def timing(stream: str, tuning: Tuning) -> dict:
     benchmark = streams[stream]
     clock = benchmark.replace(
         corruptions=benchmark.corruptions[:1],
@@ -121,7 +116,7 @@ def timing(stream: str, best: dict[str, dict]) -> dict:
         images=min(benchmark.images, 10 * benchmark.batch_size),
         timed_on=lab.timed_on,
     )
-    return {label: runs_of(clock, label, **rate) for label, rate in best.items()}
+    return tuning.runs_on(clock)
 
 
 runs = {}
@@ -129,7 +124,7 @@ for stream in streams:
     known = tuned(stream, finish=False)
     stages = [known.runs]
     if known.best:
-        stages += [test(stream, known.best), timing(stream, known.best)]
+        stages += [test(stream, known), timing(stream, known)]
     runs |= {
         (stream, k, key): group for k, stage in enumerate(stages) for key, group in stage.items()
     }
@@ -144,11 +139,7 @@ best = {stream: tunings[stream].best for stream in streams}
 
 
 def by_rate(stream: str) -> report.Figure:
-    frame = pd.DataFrame(
-        {"row": label, "Learning rate": lr, "seed": record.run.seed, "accuracy": record.accuracy}
-        for (label, lr), records in tried[stream].items()
-        for record in records
-    )
+    frame = report.by_rate(tried[stream])
     axes = report.panels(4, rows=3, height=1.6, sharex=True, sharey=True)
     axes[0, 0].set_xscale("log")
     report.small_multiples(axes, frame, "Learning rate", "accuracy", marker="o")
@@ -176,7 +167,7 @@ report.Table(cells, notes, title="Each method's tuned learning rate")
 # First the mild stream, then label shift.
 
 # %% tags=["hide-input"]
-rows = {stream: lab.records(test(stream, best[stream])) for stream in streams}
+rows = {stream: lab.records(test(stream, tunings[stream])) for stream in streams}
 report.accuracy_table(rows["Mild"], benchmark=streams["Mild"])
 
 # %% tags=["hide-input"]
@@ -237,7 +228,7 @@ report.checked(
 )
 
 # %% tags=["hide-input"]
-clocks = {stream: lab.records(timing(stream, best[stream])) for stream in streams}
+clocks = {stream: lab.records(timing(stream, tunings[stream])) for stream in streams}
 steps = {s: report.by_batch(clocks[s]).groupby("row", sort=False).step.median() for s in streams}
 cost = {s: seconds / seconds["TENT"] for s, seconds in steps.items()}
 scores = {s: report.mean_errors(rows[s]).loc[list(contenders)] for s in streams}

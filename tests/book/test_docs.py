@@ -5,7 +5,6 @@ import shlex
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 import typer
 from commands import PROJECT
@@ -86,11 +85,9 @@ def test_the_readmes_margins_are_the_records():
         return lead(benchmark, "aea", "tent", rates.get)
 
     frames = lab.benchmark("segmentation_balanced")
-    rates = lab.tuning(frames, {m: (m, {}) for m in ("tent", "aea")}).best
-    segmented = lab.records({method: frames.runs(method, **rates[method]) for method in rates})
-
-    def miou(record):
-        return np.average(record.column("miou"), weights=record.column("samples"))
+    segmented = lab.records(
+        lab.tuning(frames, {m: (m, {}) for m in ("tent", "aea")}).runs_on(frames)
+    )
 
     margins = [
         lead(ours, "aea", "tent"),
@@ -99,7 +96,7 @@ def test_the_readmes_margins_are_the_records():
         lead(resnet56, "aea", "tent"),
         tuned_lead(resnet56),
         lead(lab.benchmark("vit_cifar10_c_96px", "baseline"), "aea", "tent"),
-        report.margin(segmented, "aea", "tent", miou),
+        report.margin(segmented, "aea", "tent", lambda record: record.miou),
         lead(lab.benchmark("mild", "baseline"), "retta", "deyo", printed.get),
         lead(lab.benchmark("mild_resnet56", "sweep"), "retta", "deyo", printed.get),
         lead(lab.benchmark("label_shift_gn_cifar10", "spread"), "retta", "deyo", printed.get),

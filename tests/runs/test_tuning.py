@@ -49,6 +49,30 @@ def test_contenders_share_a_grid_on_held_out_corruptions_and_one_seed():
     ]
 
 
+def test_the_best_rate_takes_the_place_of_a_contenders_own():
+    def find(grid):
+        return {(label, lr): [record([50 - abs(math.log(lr / 0.003))])] for label, lr in grid}
+
+    contenders = {"a": ("aea", {"lcs_weight": 0, "lr": 0.001})}
+    (runs,) = tuning(CIFAR, contenders, None, find).runs_on(CIFAR).values()
+    assert [run.key for run in runs] == [r.key for r in CIFAR.runs("aea", lcs_weight=0, lr=0.003)]
+    assert tuning(CIFAR, contenders, None, lambda grid: None).runs_on(CIFAR) == {}
+
+
+def test_a_run_that_diverged_scores_nothing_in_the_frame_by_rate():
+    tried = {("a", 0.1): [record([1], size=4)], ("a", 1.0): [record(None)]}
+    frame = report.by_rate(tried)
+    assert frame[["row", "Learning rate", "accuracy"]].to_numpy().tolist() == [
+        ["a", 0.1, 25.0],
+        ["a", 1.0, 0.0],
+    ]
+
+
+def test_a_classifier_has_no_miou():
+    with pytest.raises(ValueError, match="not a segmenter's"):
+        _ = record([1]).miou
+
+
 def test_a_method_that_does_not_learn_is_refused(lab):
     with pytest.raises(ValueError, match="bn has no learning rate"):
         lab.tune(lab.benchmark("cifar10_c"), "bn")

@@ -13,7 +13,7 @@ from tta.report.figures import (
     panels,
     small_multiples,
 )
-from tta.report.frames import blocks, by_batch, common_part, errors, mean_errors, probed
+from tta.report.frames import blocks, by_batch, by_rate, common_part, errors, mean_errors, probed
 from tta.report.gate import Gate, ssm_share
 from tta.report.margins import Margin, amount, margin, spread, thirds
 from tta.report.prose import Prose, checked, remake, signed, standing
@@ -35,6 +35,7 @@ __all__ = [
     "beats",
     "blocks",
     "by_batch",
+    "by_rate",
     "caption",
     "checked",
     "colour",

@@ -11,6 +11,7 @@ import pandas as pd
 
 from tta.errors import InputError
 from tta.runs.record import Record
+from tta.runs.tuning import Tried, score
 
 Block = TypeVar("Block")
 Rows = Mapping[str, Sequence[Record]]
@@ -87,6 +88,18 @@ def by_batch(rows: Rows, window: int = 1) -> pd.DataFrame:
         )
 
     return _stacked(rows, frame)
+
+
+def by_rate(tried: Tried, name: str = "accuracy") -> pd.DataFrame:
+    """One line for each record of a tuning's grid: row, "Learning rate", seed, and its score.
+
+    The score, in the column `name`, is accuracy or a segmenter's mIoU, and 0 if the run diverged.
+    """
+    return pd.DataFrame(
+        {"row": label, "Learning rate": lr, "seed": record.run.seed, name: score(record)}
+        for (label, lr), records in tried.items()
+        for record in records
+    )
 
 
 def probed(rows: Rows) -> pd.DataFrame:

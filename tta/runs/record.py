@@ -71,6 +71,15 @@ class Record(Frozen):
         return 100 - self.error
 
     @property
+    def miou(self) -> float:
+        """A segmenter's mIoU in percent, taken in each frame and averaged; NaN if it diverged."""
+        if not self.run.shift.facts.dense:
+            raise InputError(f"{self.run} is not a segmenter's, so it has no mIoU. Use `accuracy`.")
+        if self.diverged:
+            return math.nan
+        return float(np.average(self.column("miou"), weights=self.column("samples")))
+
+    @property
     def seconds(self) -> float:
         """Spent predicting and adapting, without loading or corrupting."""
         return float(self.column("seconds").sum())

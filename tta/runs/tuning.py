@@ -5,8 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from tta.data.corruptions import HELD_OUT
 from tta.data.datasets import DATASETS
 from tta.errors import InputError
@@ -31,6 +29,15 @@ class Tuning:
 
     runs: Grid
     best: dict[str, dict[str, float]]
+    contenders: Contenders
+
+    def runs_on(self, benchmark: Benchmark) -> dict[str, list[Run]]:
+        """Each label's runs with its best options; none while `best` is empty."""
+        return {
+            label: benchmark.runs(method, **{**options, **self.best[label]})
+            for label, (method, options) in self.contenders.items()
+            if label in self.best
+        }
 
 
 def tuning(
@@ -49,12 +56,15 @@ def tuning(
             for lr in RATES[low : high + 1]
         }
         if not (tried := find(grid)):
-            return Tuning(grid, {})
+            return Tuning(grid, {}, contenders)
         best = {label: _best_rate(label, tried) for label in contenders}
         lower = low > 0 and RATES[low] in best.values()
         higher = high < len(RATES) - 1 and RATES[high] in best.values()
         if not (lower or higher):
-            return Tuning(grid, {label: {"lr": TunedRate(lr)} for label, lr in best.items()})
+            chosen: dict[str, dict[str, float]] = {
+                label: {"lr": TunedRate(lr)} for label, lr in best.items()
+            }
+            return Tuning(grid, chosen, contenders)
         low, high = low - 1 if lower else low, high + 1 if higher else high
 
 
@@ -99,11 +109,11 @@ def _best_rate(label: str, tried: Tried) -> float:
 def _mean_score(records: Sequence[Record]) -> float:
     if any(record.diverged for record in records):
         return 0.0
-    return sum(_score(record) for record in records) / len(records)
+    return sum(score(record) for record in records) / len(records)
 
 
-def _score(record: Record) -> float:
+def score(record: Record) -> float:
     """Accuracy, or a segmenter's mIoU: its accuracy can rise while its small classes vanish."""
-    if record.run.shift.facts.dense:
-        return float(np.average(record.column("miou"), weights=record.column("samples")))
-    return record.accuracy
+    if record.diverged:
+        return 0.0
+    return record.miou if record.run.shift.facts.dense else record.accuracy
