@@ -22,3 +22,9 @@ sphinx:
     html_context: {default_mode: auto}
     autodoc_member_order: bysource
     autodoc_typehints: none
+    autodoc_default_options: {members: true, exclude-members: "model_config, model_post_init"}
+    autodoc_inherit_docstrings: false  # or Pydantic's would appear
+    autodoc_preserve_defaults: true
+    default_role: literal  # a docstring's `backticks` are code
+    napoleon_use_rtype: false
+    bibtex_default_style: plain

@@ -53,6 +53,8 @@ runs = {"Source": cifar.runs("source"), "BN": cifar.runs("bn")}
 
 # %% [markdown]
 # ## The result
+#
+# CIFAR-10's classes 0 to 9 are aeroplane, car, bird, cat, deer, dog, frog, horse, ship and truck.
 
 # %% tags=["hide-input"]
 import seaborn as sns

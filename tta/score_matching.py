@@ -26,9 +26,9 @@ def score_matching(
     `log_density` is Σ −E, computed from `x`. `v` holds P projections, P × the shape of `x`, and
     the loss is their mean:
 
-        ssm      q + ½ (v·s)²
-        ssm_vr   q + ½ ‖s‖²      variance reduced
-        sm       the same sum; exact when v is `basis(x)`, for the mean of q is then the trace
+    - "ssm" is q + ½ (v·s)².
+    - "ssm_vr" is q + ½ ‖s‖², which has less variance.
+    - "sm" is the same sum. It is exact when v is `basis(x)`, for the mean of q is then the trace.
 
     With `sign="printed"` the formulas are those of ReTTA's slides: −q, and for `ssm` ½ Σ (vᵢsᵢ)².
     """

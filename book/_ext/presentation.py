@@ -6,6 +6,7 @@ The changes are made as Sphinx reads a page, so the notebook that a reader downl
 import json
 from collections import Counter
 from html import escape
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +73,10 @@ def _answer(findings: list[Finding]) -> str:
     """The page's primary parts in full, and a count of the rest. With no primary, all in full."""
     leading = [found for found in findings if found.primary] or findings
     others = [found for found in findings if found not in leading]
-    lines = [_sentence(found) for found in leading]
+    lines = []
+    for setting, group in groupby(leading, lambda found: found.setting):
+        lines += map(_sentence, group)
+        lines[-1] += f" <small>{escape(setting[:1].upper() + setting[1:])}.</small>"
     if others:
         counts = Counter(found.verdict for found in others)
         tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if counts[verdict])
@@ -90,8 +94,7 @@ def _sentence(found: Finding) -> str:
     theirs = "" if found.published is None else f", and the paper's is {found.published_text}"
     return (
         f'<a href="#{found.anchor}">{escape(found.part)}</a>: <b>{found.verdict}</b>. '
-        f"Our margin is {escape(found.margin_text)}{theirs}. {escape(found.reason)} "
-        f"<small>{escape(found.setting)}.</small>"
+        f"Our margin is {escape(found.margin_text)}{theirs}. {escape(found.reason)}"
     )
 
 

@@ -17,6 +17,7 @@ from bs4 import BeautifulSoup
 from building import BIN, TABLE_1, build, clone
 from commands import PROJECT
 
+import tta
 from tta.launch.notebooks import find_notebooks
 from tta.report.exhibits import exhibits
 from tta.runs.store import Store
@@ -79,6 +80,19 @@ def test_figures_have_alt_text_and_notebooks_a_download(pages):
     for path, page in pages.items():
         if (PROJECT / "notebooks" / f"{path.stem}.py").exists():
             assert page.select(f'a[href$="{path.stem}.ipynb"]'), path.name
+
+
+@pytest.mark.parametrize("module", [tta, tta.losses, tta.score_matching, tta.runs, tta.report])
+def test_the_api_page_has_every_public_function_and_class(site, pages, module):
+    page = pages[site / "guide" / "api.html"]
+    names = [name for name in module.__all__ if callable(getattr(module, name))]
+    assert [name for name in names if not page.find(id=f"{module.__name__}.{name}")] == []
+
+
+def test_the_api_page_has_no_stray_text(site, pages):
+    """Napoleon takes what precedes a colon for a type, and Pydantic has docstrings of its own."""
+    text = pages[site / "guide" / "api.html"].article.text
+    assert re.findall(r"Type:|Return type|BaseModel|pydantic|<function", text) == []
 
 
 def test_every_table_has_a_title(pages):

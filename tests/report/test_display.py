@@ -78,3 +78,8 @@ def test_small_multiples_give_each_row_a_panel_with_the_others_behind():
     assert not drawn.legends
     with pytest.raises(ValueError, match="2 rows and 1 panels"):
         report.small_multiples(report.panels(), frame, "x", "y")
+
+
+@pytest.mark.parametrize(("value", "text"), [(1.24, "+1.2"), (-0.26, "−0.3"), (-0.04, "+0.0")])
+def test_a_value_that_rounds_to_zero_has_no_minus(value, text):
+    assert report.signed(value) == text

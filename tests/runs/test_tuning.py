@@ -41,6 +41,14 @@ def test_the_grid_widens_until_the_best_is_inside_it(peak, best, lowest, highest
     assert (found.best, min(rates), max(rates)) == ({"a": {"lr": best}}, lowest, highest)
 
 
+@pytest.mark.parametrize(("correct", "lowest"), [([50], 1e-4), (None, 1e-6)])
+def test_a_tie_at_the_lowest_rate_ends_the_search_unless_those_runs_diverged(correct, lowest):
+    def find(grid):
+        return {key: [record(correct)] for key in grid}
+
+    assert tuning(CIFAR, {"a": ("tent", {})}, None, find).best == {"a": {"lr": lowest}}
+
+
 def test_contenders_share_a_grid_on_held_out_corruptions_and_one_seed():
     found = tuned({"a": 1e-3, "b": 0.1})
     assert ("a", 0.3) in found.runs

@@ -41,9 +41,15 @@ class Method:
     """
 
     BATCH: ClassVar[Substitutes] = norms.BATCH
-    """For `mode`: BatchNorm layers use the statistics of each batch. This is the default."""
+    """The `mode` in which BatchNorm layers use the statistics of each batch. It is the default.
+
+    :meta hide-value:
+    """
     STORED: ClassVar[Substitutes] = norms.STORED
-    """For `mode`: they use those that the model has stored."""
+    """The `mode` in which they use the statistics that the model has stored.
+
+    :meta hide-value:
+    """
 
     title: ClassVar[str] = "this method"
     revision: ClassVar[int] = 1  # raise it when behaviour changes: old records stop matching
@@ -89,12 +95,12 @@ class Method:
 
     @property
     def classifier_weight(self) -> Tensor:
-        """W, K × d: the weights of the linear layer that writes the logits."""
+        """W, the K × d weights of the linear layer that writes the logits."""
         return anatomy.classifier_weight(self._classifier())
 
     @property
     def features(self) -> Tensor:
-        """N × d: what the classifier read in the last `forward`, with its gradient.
+        """The N × d numbers that the classifier read in the last `forward`, with their gradient.
 
         In segmentation there is a row for each pixel, as there is for the logits of `loss`.
         """
@@ -113,6 +119,7 @@ class Method:
         return self.forward_in(self.mode, images)
 
     def forward_in(self, mode: Substitutes, images: Tensor) -> Tensor:
+        """As `forward`, in another mode."""
         with anatomy.inputs_of(self.network.classifier) as self._classifier_inputs:
             return self.network(images, mode)
 
@@ -194,7 +201,7 @@ class Learner(Method):
         )
 
     def gradients(self, loss: Tensor, retain_graph: bool = False) -> Gradients:
-        """Of a scalar, by each of `self.parameters`."""
+        """The gradient of a scalar by each of `self.parameters`."""
         if not loss.requires_grad:
             raise InputError(
                 f"No gradient reaches what {self.title} trains. Remove any no_grad or detach from "

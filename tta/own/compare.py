@@ -71,8 +71,8 @@ def compare(
             rest. `frame.attrs["recommendation"]` then says what to do.
 
     Returns:
-        A row for each method and seed: method, seed, images, accuracy (%), gain (points over
-        source), seconds, collapsed, diverged. `tta.report.comparison_table` sums it up.
+        A row for each method and seed, with method, seed, images, accuracy (%), gain (points over
+        source), seconds, collapsed and diverged. `tta.report.comparison_table` sums it up.
     """
     require_known("order", order, ORDERS)
     require_batch_size(batch_size)

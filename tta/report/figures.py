@@ -122,9 +122,12 @@ def figure(axes: Any, description: str, setting: str = "") -> Figure:
     if entries:
         plain = [label.replace("$", r"\$") for label in entries]  # a user's label is not maths
         columns = min(len(entries), 6 if len(drawn.axes) > 1 else 4)
-        drawn.legend(
+        legend = drawn.legend(
             entries.values(), plain, loc="outside upper center", ncols=columns, frameon=False
         )
+        for handle in legend.legend_handles:
+            if hasattr(handle, "set_sizes"):  # a scatter's dots are too small to show a colour
+                handle.set_sizes([30])
     drawn.savefig(file := io.BytesIO(), format="png", dpi=170)
     return Figure(file.getvalue(), description, setting, drawn)
 

@@ -69,6 +69,7 @@ class Margin:
 
     @property
     def corruptions(self) -> list[str]:
+        """The corruptions that it covers."""
         return list(self.values.index.unique("corruption"))
 
     @property
@@ -79,6 +80,7 @@ class Margin:
 
     @property
     def mean(self) -> float:
+        """The margin itself, averaged over corruptions and seeds."""
         return float(self.repeats.mean(skipna=False))
 
     @property
@@ -97,10 +99,12 @@ class Margin:
 
     @property
     def low(self) -> float:
+        """The lower end of its 95 % interval."""
         return self.mean - self.half_width
 
     @property
     def high(self) -> float:
+        """The upper end of that interval."""
         return self.mean + self.half_width
 
     @property
@@ -136,6 +140,7 @@ class Margin:
 
     @property
     def seeds_text(self) -> str:
+        """As in "3 seeds" or "one seed"."""
         seeds = len({record.run.seed for record in self.records})
         return f"{seeds} seeds" if seeds > 1 else "one seed"
 

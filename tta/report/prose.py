@@ -37,7 +37,8 @@ def checked(lab: Lab, text: str, *conditions: object) -> Prose:
 
 
 def signed(value: float, decimals: int = 1) -> str:
-    return f"{value:+.{decimals}f}".replace("-", "−")
+    """The value with its sign, as in "+1.2" or "−0.3". One that rounds to zero has a plus."""
+    return f"{value:+z.{decimals}f}".replace("-", "−")
 
 
 def standing(rows: Rows, label: str, quoted: pd.DataFrame) -> Prose:

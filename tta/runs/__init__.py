@@ -19,3 +19,7 @@ def __getattr__(name: str) -> Any:
     if name == "Lab":  # it lives in `launch`, which builds on this package
         return importlib.import_module("tta.launch.lab").Lab
     raise AttributeError(f"module 'tta.runs' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

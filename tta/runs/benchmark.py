@@ -65,11 +65,12 @@ class Benchmark(Frozen):
 
     @property
     def batches(self) -> int:
-        """In each stream."""
+        """How many batches each stream has."""
         return math.ceil(self.images / self.batch_size)
 
     @property
     def classes(self) -> int:
+        """How many classes the dataset has."""
         return self._subject().facts.classes
 
     def replace(self, **changes: Any) -> "Benchmark":

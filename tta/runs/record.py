@@ -68,6 +68,7 @@ class Record(Frozen):
 
     @property
     def accuracy(self) -> float:
+        """100 less the error."""
         return 100 - self.error
 
     @property

@@ -94,7 +94,7 @@ class Run(Frozen):
 
     @property
     def passes_per_part(self) -> int:
-        """A part is what a table has a column for: one corruption, or a whole mixed stream."""
+        """Passes over the images in one corruption, or in a whole mixed stream."""
         return len(self.corruptions) if self.mixed else len(self.severities or [0])
 
     @property
