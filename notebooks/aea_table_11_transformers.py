@@ -42,8 +42,9 @@ lab = Lab.of("aea_table_11", globals())
 # %% [markdown]
 # The paper gives no recipe for its ViT-S/16, so ours is an approximation, fine-tuned from
 # ImageNet's weights. AEA's code feeds ViT-B/16 images with ImageNet's mean and deviation, which are
-# not those it was trained with. We do so too at `paper` scale. Our `reduced` runs use its own, so
-# compare the order of their rows with the quoted ones, and not their level.
+# not those it was trained with. We do so too, and at `reduced` scale we also store the corrupted
+# images as JPEG, [like the released ones](aea_table_09_imagenet). One more run, of the unadapted
+# network on snow, has the mean and deviation that it was trained with.
 
 # %% tags=["runs"]
 SMALL, SHRUNK, BASE = "ViT-S/16", "ViT-S/16 on smaller inputs", "ViT-B/16"
@@ -58,6 +59,10 @@ runs = {
     for method in ["source", "tent", "sar", "aea"]
     if (network, method) != (SMALL, "sar")
 }
+snow = vits[BASE].replace(corruptions=["snow"])
+as_trained = snow.replace(model=lab.benchmark("vit_imagenet_c").model)
+runs["statistics", "ImageNet's"] = snow.runs("source")
+runs["statistics", "its own"] = as_trained.runs("source")
 
 # %% [markdown]
 # ## The result
@@ -66,6 +71,7 @@ runs = {
 
 # %% tags=["hide-input"]
 rows = report.blocks(lab.records(runs))
+by_statistics = rows.pop("statistics")
 on_cifar, on_imagenet = (
     report.published("aea", 11, dataset).rename(report.title)
     for dataset in ("cifar10_c", "imagenet_c")
@@ -103,6 +109,27 @@ report.checked(
 
 # %% tags=["hide-input"]
 report.error_table(rows[BASE], paper[BASE], vits[BASE])
+
+# %% tags=["remove-input"]
+base = rows[BASE]
+unadapted = report.errors({"Source": base["Source"]}).groupby("corruption").error.mean()
+furthest = (unadapted - on_imagenet.loc["Source"]).abs().max()
+on_base = report.margin(base, "AEA", "TENT")
+as_in_paper, own = (row[0].error for row in by_statistics.values())
+report.checked(
+    lab,
+    f"""
+    The unadapted network is within {furthest:.1f} points of the paper's on each corruption. On snow
+    its error is {as_in_paper:.1f} % with ImageNet's mean and deviation, and {own:.1f} % with its
+    own. So on snow the preprocessing causes much of the error that a method could remove.
+
+    Here AEA leads TENT, by {on_base:points}, as the paper says. But each stream has only
+    {vits[BASE].batches} batches, which is too few for a verdict: on ViT-S/16, AEA also led early.
+    """,
+    on_base.sign > 0,
+    thirds["first"].sign > 0,
+    own < 0.7 * as_in_paper,
+)
 
 # %% [markdown]
 # ## ViT-S/16 on smaller inputs, with SAR

@@ -149,7 +149,8 @@ report.Table(
 #
 # Both papers' ViT-B gets ImageNet's mean and deviation, where those weights expect 0.5 and 0.5.
 # AEA's code does that, and so do SAR's and DeYO's; **we infer** that ReTTA inherits it from them.
-# So a part of each ViT row's gain, in either paper, may be recovery from the preprocessing.
+# It [costs the unadapted network dearly on snow](aea_table_11_transformers). So a part of each ViT
+# row's gain, in either paper, may be recovery from the preprocessing.
 #
 # ## AEA
 #
