@@ -12,7 +12,7 @@ from tta.runs import Lab
 from tta.runs.loop import execute
 from tta.runs.online import Step
 from tta.runs.scoring import score
-from tta.runs.store import read_record
+from tta.runs.store import Store, read_record
 
 CIFAR = Lab().benchmark("cifar10_c")
 
@@ -30,6 +30,16 @@ def test_a_record_of_format_1_opens_whole():
         for name in part(opened["run"]).keys() - part(stored["run"]).keys():
             assert part(opened["run"]).pop(name) is None  # a field that it lacks
     assert opened == stored
+
+
+def test_a_record_is_saved_without_its_empty_fields_and_opens_the_same(tmp_path):
+    (path,) = (Path(__file__).parent / "format_1").glob("*.json")
+    record, store = read_record(path), Store(tmp_path)
+    unknown = record.provenance.model_copy(update={"commit": None, "clean_error": None})
+    record = record.model_copy(update={"provenance": unknown})
+    store.save(record)
+    assert "commit" not in json.loads(store.path(record.run).read_text())["provenance"]
+    assert store.find(record.run).model_dump() == record.model_dump()
 
 
 def test_every_committed_record_opens_and_is_small():

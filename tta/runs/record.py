@@ -20,14 +20,14 @@ FORMAT = 1
 
 class Provenance(Frozen):
     weights: str
-    clean_error: float | None
+    clean_error: float | None = None
     device: str
     precision: str
     convolutions: Literal["torch", "winograd"]
     cudnn: str | None = None  # on a GPU: how it was set
     threads: int
     versions: dict[str, str]
-    commit: str | None
+    commit: str | None = None
 
 
 class Record(Frozen):

@@ -44,7 +44,7 @@ class Store:
 
     def save(self, record: Record) -> None:
         with atomic_write(self.path(record.run)) as file:
-            file.write(record.model_dump_json().encode() + b"\n")
+            file.write(record.model_dump_json(exclude_none=True).encode() + b"\n")
 
     def readable(self) -> Iterator[Record]:
         for path in sorted(self.results.glob("records/*.json")):
