@@ -123,7 +123,7 @@ report.checked(
     its error is {as_in_paper:.1f} % with ImageNet's mean and deviation, and {own:.1f} % with its
     own. So on snow the preprocessing causes much of the error that a method could remove.
 
-    Here AEA leads TENT, by {on_base:points}, as the paper says. But each stream has only
+    Here AEA leads TENT by {on_base:points}, in the paper's direction. But each stream has only
     {vits[BASE].batches} batches, which is too few for a verdict: on ViT-S/16, AEA also led early.
     """,
     on_base.sign > 0,

@@ -66,7 +66,7 @@ def index_files(pages: list[Path], findings: list[Finding]) -> dict[str, bytes]:
 
 
 def _entries(path: Path) -> Iterator[Entry]:
-    if path.stem.split("_")[0] not in _PAPERS:
+    if not re.match(rf"({'|'.join(_PAPERS)})_(table|figure)_", path.stem):
         return
     notebook = json.loads(path.read_bytes())
     text = "\n".join(
