@@ -115,19 +115,21 @@ base = rows[BASE]
 unadapted = report.errors({"Source": base["Source"]}).groupby("corruption").error.mean()
 furthest = (unadapted - on_imagenet.loc["Source"]).abs().max()
 on_base = report.margin(base, "AEA", "TENT")
-as_in_paper, own = (row[0].error for row in by_statistics.values())
+as_in_paper = by_statistics["ImageNet's"][0].error
+own = by_statistics["its own"][0].error
 report.checked(
     lab,
     f"""
     The unadapted network is within {furthest:.1f} points of the paper's on each corruption. On snow
     its error is {as_in_paper:.1f} % with ImageNet's mean and deviation, and {own:.1f} % with its
-    own. So on snow the preprocessing causes much of the error that a method could remove.
+    own. So on snow the preprocessing causes much of the error.
 
     Here AEA leads TENT by {on_base:points}, in the paper's direction. But each stream has only
-    {vits[BASE].batches} batches, which is too few for a verdict: on ViT-S/16, AEA also led early.
+    {vits[BASE].batches} batches, which is too few for a verdict. On ViT-S/16, AEA led early
+    and then fell behind.
     """,
     on_base.sign > 0,
-    thirds["first"].sign > 0,
+    thirds["last"].sign < 0 < thirds["first"].sign,
     own < 0.7 * as_in_paper,
 )
 

@@ -66,7 +66,8 @@ def index_files(pages: list[Path], findings: list[Finding]) -> dict[str, bytes]:
 
 
 def _entries(path: Path) -> Iterator[Entry]:
-    if not re.match(rf"({'|'.join(_PAPERS)})_(table|figure)_", path.stem):
+    paper, _, rest = path.stem.partition("_")
+    if paper not in _PAPERS or not rest.startswith(("table_", "figure_")):
         return
     notebook = json.loads(path.read_bytes())
     text = "\n".join(

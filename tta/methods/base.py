@@ -46,7 +46,7 @@ class Method:
     :meta hide-value:
     """
     STORED: ClassVar[Substitutes] = norms.STORED
-    """The `mode` in which they use the statistics that the model has stored.
+    """The `mode` in which BatchNorm layers use the statistics that the model has stored.
 
     :meta hide-value:
     """

@@ -30,8 +30,8 @@ def _released(model: str, dataset: str, **settings: Any) -> Benchmark:
     return Benchmark(model=model, dataset=dataset, origin="released", **usual | settings)
 
 
-def _on_imagenet_sample(model: str, **settings: Any) -> Benchmark:
-    return _regenerated(model, "imagenet_sample", corruptions=_FOUR, seeds=_ONE_SEED, **settings)
+def _on_imagenet_sample(model: str, sample: str = "imagenet_sample", **settings: Any) -> Benchmark:
+    return _regenerated(model, sample, corruptions=_FOUR, seeds=_ONE_SEED, **settings)
 
 
 def _cifar_c(dataset: str) -> Scales:
@@ -189,9 +189,7 @@ def _vit_base(model: str, sample: str, **reduced: Any) -> Scales:
     """The model's name sets how images are normalised. `reduced` has changes to that scale."""
     return {
         "smoke": _on_digits("vit_digits", images=128),
-        "reduced": _regenerated(
-            model, sample, images=640, corruptions=_FOUR, seeds=_ONE_SEED, **reduced
-        ),
+        "reduced": _on_imagenet_sample(model, sample, images=640, **reduced),
         "paper": _released(model, "imagenet"),
     }
 

@@ -59,7 +59,7 @@ def tuning(
             return Tuning(grid, {}, contenders)
         best = {label: _best_rate(label, tried) for label in contenders}
         at_lowest = [label for label in contenders if best[label] == RATES[low]]
-        lower = low > 0 and not all(_is_level(label, tried) for label in at_lowest)
+        lower = low > 0 and any(not _is_level(label, tried) for label in at_lowest)
         higher = high < len(RATES) - 1 and RATES[high] in best.values()
         if not (lower or higher):
             chosen: dict[str, dict[str, float]] = {
@@ -103,14 +103,19 @@ def _place(lr: float) -> int:
 
 def _best_rate(label: str, tried: Tried) -> float:
     """Of equals, the lowest."""
-    scores = {lr: _mean_score(records) for (of, lr), records in tried.items() if of == label}
+    scores = _scores_by_rate(label, tried)
     return max(scores, key=scores.__getitem__)
 
 
 def _is_level(label: str, tried: Tried) -> bool:
     """Whether its two lowest rates work and tie. They then change too little to try a lower one."""
-    scores = [_mean_score(records) for (of, _), records in tried.items() if of == label]
+    scores = list(_scores_by_rate(label, tried).values())
     return len(scores) > 1 and scores[0] == scores[1] > 0
+
+
+def _scores_by_rate(label: str, tried: Tried) -> dict[float, float]:
+    """From the lowest rate to the highest."""
+    return {lr: _mean_score(records) for (of, lr), records in tried.items() if of == label}
 
 
 def _mean_score(records: Sequence[Record]) -> float:
