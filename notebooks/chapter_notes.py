@@ -137,7 +137,6 @@ for name, table in tables.items():
 report.Table(
     pd.DataFrame(lines).T,
     "ReTTA's published lead, in points of accuracy.",
-    prose=True,
     title="Where ReTTA's published lead comes from",
 )
 

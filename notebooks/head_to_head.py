@@ -236,7 +236,7 @@ axes = report.panels(2, rows=2, height=2.5, width_ratios=[3, 2], sharey=True)
 for (accuracy, time), stream in zip(axes, streams, strict=True):
     accuracy.axvline(0, color="grey", linewidth=0.8)
     for label in contenders:
-        over, hue = report.margin(rows[stream], label, "TENT"), report.colour(label.split(" + ")[0])
+        over, hue = report.margin(rows[stream], label, "TENT"), report.colour(label)
         accuracy.errorbar(over.mean, label, xerr=over.half_width, fmt="o", color=hue)
         time.bar_label(time.barh(label, cost[stream][label], color=hue), fmt="%.1f", padding=2)
     accuracy.set(xlabel="Lead over TENT (points)", title=stream, ylim=(len(contenders) - 0.4, -0.6))

@@ -195,7 +195,6 @@ report.Table(
     pd.DataFrame(lines).T,
     "One-seed intervals with k = 1.3, against the other seeds. s / b is a root mean square. The "
     "pairs share runs, so the intervals are not independent.",
-    prose=True,
     title="How well one seed's interval holds",
 )
 

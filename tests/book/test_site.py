@@ -220,6 +220,16 @@ def test_a_clipped_equation_has_a_shadow_on_the_part_that_scrolls(browser, addre
     assert backgrounds and all("gradient" in background for background in backgrounds)
 
 
+@pytest.mark.parametrize("page", ["benchmarks", "methods", "records"])
+def test_no_name_in_a_table_is_broken_on_a_wide_screen(browser, address, page):
+    with browser.new_page(base_url=address, viewport={"width": 1280, "height": 900}) as tab:
+        tab.goto(f"guide/{page}.html")
+        heights = tab.locator("td code .pre").evaluate_all(
+            "all => all.map(e => e.getBoundingClientRect().height)"
+        )
+    assert max(heights) < 1.5 * min(heights)
+
+
 def test_a_wide_table_shows_its_mean_column(tab):
     tab.goto(f"generated/{TABLE_1}.html")
     box = tab.locator(".tta-table th", has_text="Mean").first.bounding_box()

@@ -120,7 +120,7 @@ DATASETS = {
         caution="The model may have been trained on these images.",
     ),
     "imagenet_validation_sample": Dataset(
-        "1,300 of ImageNet's validation images",
+        "a sample of ImageNet's validation set",
         classes=1000,
         test_images=1300,
         side=224,
