@@ -35,6 +35,8 @@ severity = None
 seeds = None
 
 # %% tags=["hide-cell"]
+import pandas as pd
+
 from tta import report
 from tta.runs import Lab
 
@@ -48,13 +50,16 @@ lab = Lab.of("aea_table_09", globals())
 # images and crops them. That softens noise, so these errors cannot be set beside ReTTA's.
 
 # %% tags=["runs"]
-imagenet = lab.benchmark("imagenet_c_in_ttab")
-methods = ["source", "bn", "tent", "shot", "conjugate_pl", "sar", "aea"]
-storage = {"jpeg": imagenet, "lossless": imagenet.replace(as_jpeg=False)}
+imagenet = lab.benchmark("imagenet_c_in_ttab_wide")
+cheaper = lab.benchmark("imagenet_c_in_ttab")
+methods = ["source", "bn", "tent", "aea"]
+with_rivals = ["source", "bn", "tent", "shot", "conjugate_pl", "sar", "aea"]
+as_jpeg = imagenet.replace(corruptions=cheaper.corruptions)
 runs = {
-    (stored, report.title(method)): benchmark.runs(method)
-    for stored, benchmark in storage.items()
-    for method in methods
+    **{("main", report.title(method)): imagenet.runs(method) for method in methods},
+    **{("rivals", report.title(method)): cheaper.runs(method) for method in with_rivals},
+    ("storage", "BN, as JPEG"): as_jpeg.runs("bn"),
+    ("storage", "BN, lossless"): as_jpeg.replace(as_jpeg=False).runs("bn"),
 }
 
 # %% [markdown]
@@ -62,39 +67,89 @@ runs = {
 
 # %% tags=["hide-input"]
 rows = report.blocks(lab.records(runs))
-records = rows["jpeg"]
+records = rows["main"]
 paper = report.published("aea", 9).rename(report.title)
 report.error_table(records, paper, imagenet)
 
 # %% tags=["remove-input"]
-report.standing(records, "AEA", paper)
+lead = paper - paper.loc["AEA"]
+over_tent, thirds = report.margin(records, "AEA", "TENT"), report.thirds(records, "AEA", "TENT")
+ahead = sum(over_tent.only([name]).mean > 0 for name in over_tent.corruptions)
+ours = report.mean_errors(records)["mean"]
+report.checked(
+    lab,
+    f"""
+    AEA leads TENT by {over_tent:points}, where the paper has {lead.loc["TENT", "mean"]:.1f}. It is
+    ahead on {ahead} of {len(over_tent.corruptions)} corruptions. That agrees with the paper, but
+    these streams have {imagenet.images:,} images against its 50,000, and are too short for
+    [a verdict](verdict_rule). The lead grows from {thirds["first"].text()} in their first third to
+    {thirds["last"].text()} in their last.
+
+    Our images are also easier than the paper's: Source has {ours["Source"]:.1f} % error, against
+    {paper.loc["Source", "mean"]:.1f}. We did not tune the rate, so a part of the lead may be
+    [a longer step](aea_step_length).
+    """,
+    over_tent.sign > 0,
+    thirds["first"].mean < thirds["last"].mean,
+    ours["Source"] < paper.loc["Source", "mean"],
+)
+
+# %% [markdown]
+# ## The paper's other rivals
+#
+# At `reduced` scale, SHOT, Conjugate PL and SAR run only on a cheaper stand-in: four corruptions of
+# 1,000 photographs, each shown twice. The network has probably trained on those. At the other
+# scales the two tables have the same streams.
+
+# %% tags=["hide-input"]
+report.error_table(rows["rivals"], paper, cheaper)
 
 # %% [markdown]
 # ## Without the JPEG step
 #
 # ImageNet-C was saved as JPEG at quality 85, after it was corrupted. At severity 5, contrast leaves
 # an image about a dozen grey levels, and the compression removes much of what they show. We added
-# that step after seeing BN's error on contrast far below the paper's. Here are the same streams
-# without it. At `reduced` scale they also differ in precision, as the captions say; at `paper`
-# scale both tables read the released files.
+# that step after seeing BN's error on contrast far below the paper's. Here is BN on the first
+# table's streams, with the step and without it. At `paper` scale both rows read the released files.
 
 # %% tags=["hide-input"]
-report.error_table(rows["lossless"], benchmark=imagenet)
+storage = rows["storage"]
+stored = pd.concat(report.errors({label: row}) for label, row in storage.items())
+by_storage = stored.pivot_table("error", "row", "corruption", sort=False)
+by_storage.loc["BN, quoted"] = paper.loc["BN"]
+cells = by_storage.map("{:.1f}".format).rename(columns=lambda name: name.replace("_", " "))
+setting = " ".join(f"{label}: {report.caption({label: row})}" for label, row in storage.items())
+report.Table(
+    cells.rename_axis(index=None, columns=None),
+    f"Online error in %. The quoted row is the paper's own, on the released files. {setting}",
+    title="BN with the JPEG step and without it",
+    folded=setting,
+)
+
+# %% tags=["remove-input"]
+added = by_storage.loc["BN, as JPEG"] - by_storage.loc["BN, lossless"]
+report.checked(
+    lab,
+    f"""
+    The step adds {added.max():.1f} points of error on contrast, and at most
+    {added.drop(added.idxmax()).max():.1f} on the other corruptions.
+    """,
+    added.idxmax() == "contrast",
+)
 
 # %% [markdown]
 # ## The claims
 #
-# The paper's margins here are over the corruptions that we ran, and may be far from those over all
-# fifteen. A stream far shorter than the paper's favours whichever method moves fastest.
+# Each of the paper's margins here is over the corruptions that we ran for it. A stream far shorter
+# than the paper's favours whichever method moves fastest.
 
 # %% tags=["hide-input"]
-lead = paper - paper.loc["AEA"]
 report.verdicts(
     lab.scale,
     report.beats(
         14, records, "AEA", "TENT", lead.loc["TENT"], still="BN", on="ImageNet-C", primary=True
     ),
-    report.beats(14, records, "AEA", "SAR", lead.loc["SAR"], still="BN", on="ImageNet-C"),
+    report.beats(14, rows["rivals"], "AEA", "SAR", lead.loc["SAR"], still="BN", on="ImageNet-C"),
 )
 
 # %% tags=["remove-input"]

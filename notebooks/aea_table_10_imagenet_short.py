@@ -48,16 +48,22 @@ lab = Lab.of("aea_table_10", globals())
 # [Table 9](aea_table_09_imagenet), scored on their start, in whole batches.
 
 # %% tags=["runs"]
-imagenet = lab.benchmark("imagenet_c_in_ttab")
-methods = ["source", "bn", "tent", "shot", "conjugate_pl", "sar", "aea"]
-runs = {report.title(method): imagenet.runs(method) for method in methods}
+imagenet = lab.benchmark("imagenet_c_in_ttab_wide")
+cheaper = lab.benchmark("imagenet_c_in_ttab")
+methods = ["source", "bn", "tent", "aea"]
+with_rivals = ["source", "bn", "tent", "shot", "conjugate_pl", "sar", "aea"]
+runs = {
+    **{("main", report.title(method)): imagenet.runs(method) for method in methods},
+    **{("rivals", report.title(method)): cheaper.runs(method) for method in with_rivals},
+}
 
 # %% [markdown]
 # ## The result
 
 # %% tags=["hide-input"]
-whole, short = lab.records(runs), lab.benchmark("imagenet_c_in_ttab_short")
+rows, short = report.blocks(lab.records(runs)), lab.benchmark("imagenet_c_in_ttab_short")
 start = min(imagenet.images, math.ceil(short.images / imagenet.batch_size) * imagenet.batch_size)
+whole = rows["main"]
 records = {label: [record.first(start) for record in row] for label, row in whole.items()}
 paper = report.published("aea", 10).rename(report.title)
 report.error_table(records, paper, short)
@@ -76,11 +82,33 @@ axes.axhline(0, color=report.colour("TENT"), linestyle=":")
 axes.set(xlabel="Images seen, n", ylabel="Δ(n), in points of error")
 report.figure(axes, "AEA's lead over TENT on the first n images, with its 95 % interval.")
 
+# %% tags=["remove-input"]
+early, in_all = (report.margin(part, "AEA", "TENT") for part in (records, whole))
+report.checked(
+    lab,
+    f"""
+    AEA leads TENT by {early:points} on the first {start:,} images, and by {in_all.text()} on all
+    {imagenet.images:,}. So its lead is still growing where our streams end. The paper's lead falls
+    between 10,000 images and 50,000, and these runs cannot say whether ours would.
+    """,
+    0 < early.mean < in_all.mean,
+)
+
+# %% [markdown]
+# ## The paper's other rivals
+#
+# As in Table 9, at `reduced` scale these run only on four corruptions of 1,000 photographs, which
+# the network has probably trained on.
+
+# %% tags=["hide-input"]
+rivals = {label: [record.first(start) for record in row] for label, row in rows["rivals"].items()}
+report.error_table(rivals, paper, short)
+
 # %% [markdown]
 # ## The claims
 #
 # Both methods start as the same model, so {eq}`early-lead` must rise from zero before it can fall.
-# The paper compares 10,000 images with 50,000, and a much shorter stream may see only the rise.
+# A short stream may see only the rise, which then says nothing against the paper.
 
 # %% tags=["hide-input"]
 lead = paper - paper.loc["AEA"]
@@ -102,7 +130,7 @@ report.verdicts(
     lab.scale,
     over_tent,
     report.beats(
-        15, records, "AEA", "SHOT", lead.loc["SHOT"], still="BN", on="The start of ImageNet-C"
+        15, rivals, "AEA", "SHOT", lead.loc["SHOT"], still="BN", on="The start of ImageNet-C"
     ),
     report.Claim(15, text, wider, theirs, gate=over_tent.gate),
 )

@@ -97,6 +97,7 @@ def test_the_readmes_margins_are_the_records():
         tuned_lead(resnet56),
         lead(lab.benchmark("vit_cifar10_c_96px", "baseline"), "aea", "tent"),
         report.margin(segmented, "aea", "tent", lambda record: record.miou),
+        lead(lab.benchmark("imagenet_c_in_ttab_wide"), "aea", "tent"),
         lead(lab.benchmark("vit_imagenet_c_as_sar"), "aea", "tent"),
         lead(lab.benchmark("mild", "baseline"), "retta", "deyo", printed.get),
         lead(lab.benchmark("mild_resnet56", "sweep"), "retta", "deyo", printed.get),
