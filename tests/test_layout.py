@@ -10,7 +10,7 @@ from commands import PROJECT
 
 # A module may import only from its own line and those above it.
 CORE = [
-    ["errors", "files", "substitution"],
+    ["errors", "files", "garbage", "substitution"],
     ["losses", "score_matching"],
     ["kernels"],
     ["hardware", "layers"],

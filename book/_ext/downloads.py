@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -88,8 +89,13 @@ def write_downloads(app: Sphinx, failure: Exception | None) -> None:
                 cell["source"] = plain_markdown("".join(cell["source"]), sources)
         notebook["cells"].insert(1, install_cell(app.config.repository))
         download.write_text(json.dumps(notebook, indent=1), "utf-8")
+
+
+def start_wheel(app: Sphinx) -> None:
+    """It is built beside the pages, and the build waits for it at its end."""
     if not app.config.repository:
-        _build_wheel(site)
+        wheel = ThreadPoolExecutor(1).submit(_build_wheel, Path(app.outdir))
+        app.connect("build-finished", lambda app, failure: wheel.result())
 
 
 def plain_markdown(text: str, sources: BibliographyData) -> str:

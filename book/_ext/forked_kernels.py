@@ -12,6 +12,7 @@ from typing import Any
 from jupyter_client.provisioning import LocalProvisioner
 
 from tta.files import PROJECT
+from tta.garbage import collect_garbage_rarely
 from tta.launch.notebooks import this_python
 
 _IMPORTED = [
@@ -83,5 +84,6 @@ class _Kernel:
 def _serve(arguments: list[str], folder: str) -> None:
     from ipykernel.kernelapp import IPKernelApp
 
+    collect_garbage_rarely()
     os.chdir(folder)
     IPKernelApp.launch_instance(arguments, parent_handle=os.getppid())  # it ends with its parent

@@ -17,13 +17,14 @@ sys.path.insert(0, str(Path(__file__).parents[2]))  # this checkout's `tta`, ins
 
 from by_number import index_files
 from claims_page import claims_files
-from downloads import read_repository, write_downloads
+from downloads import read_repository, start_wheel, write_downloads
 from findings import gather
 from forked_kernels import kernel_manager
 from presentation import drop_thebe, present, write_files
 
 from tta.errors import InputError
 from tta.files import COMMITTED, PROJECT
+from tta.garbage import collect_garbage_rarely
 from tta.launch.notebooks import Notebook, find_notebooks
 from tta.launch.staleness import check_records
 from tta.runs import Lab
@@ -32,6 +33,7 @@ _MOST_KERNELS = 4  # each can take half a gigabyte
 
 
 def run(app: Sphinx) -> None:
+    collect_garbage_rarely()
     book = Path(app.srcdir)
     toc, generated = (book / "_toc.yml").read_text(), book / "generated"
     names = re.findall(r"^[ -]*(?:file|root): generated/(?!claims$|by_number$)(\S+)", toc, re.M)
@@ -87,6 +89,7 @@ def setup(app: Sphinx) -> dict[str, bool]:
     app.add_config_value("notebook_parameters", {}, "env")
     app.add_config_value("repository", "", "env")
     app.connect("config-inited", read_repository)
+    app.connect("builder-inited", start_wheel)
     app.connect("builder-inited", run)
     app.connect("build-finished", write_downloads)
     app.connect("html-page-context", drop_thebe)

@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from tta.errors import InputError, require_known
 from tta.files import cache_dir
+from tta.garbage import collect_garbage_rarely
 
 app = typer.Typer()
 
@@ -26,6 +27,7 @@ Precision = Annotated[str | None, Option(help="auto (the default), float32 or bf
 @app.command("list")
 def list_notebooks(scale: Scale = None, results: Results = None) -> None:
     """Show the notebooks, with their runs done and missing."""
+    collect_garbage_rarely()
     from tta.cli.plan import show_plan
     from tta.launch.lab import Lab
     from tta.launch.local import Local
