@@ -88,8 +88,8 @@ report.checked(
     lab,
     f"""
     AEA leads TENT by {early:points} on the first {start:,} images, and by {in_all.text()} on all
-    {imagenet.images:,}. So its lead is still growing where our streams end. The paper's lead falls
-    between 10,000 images and 50,000, and these runs cannot say whether ours would.
+    {imagenet.images:,}. So its lead is still growing where our streams end. The paper's lead is
+    smaller on 50,000 images than on 10,000, and these runs cannot say whether ours would be.
     """,
     0 < early.mean < in_all.mean,
 )
