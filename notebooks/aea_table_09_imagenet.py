@@ -80,7 +80,7 @@ report.checked(
     lab,
     f"""
     AEA leads TENT by {over_tent:points}, where the paper has {lead.loc["TENT", "mean"]:.1f}. It is
-    ahead on {ahead} of {len(over_tent.corruptions)} corruptions. That agrees with the paper, but
+    ahead on {ahead} of {len(over_tent.corruptions)} corruptions. The direction is the paper's, but
     these streams have {imagenet.images:,} images against its 50,000, and are too short for
     [a verdict](verdict_rule). The lead grows from {thirds["first"].text()} in their first third to
     {thirds["last"].text()} in their last.
@@ -114,6 +114,7 @@ report.error_table(rows["rivals"], paper, cheaper)
 
 # %% tags=["hide-input"]
 storage = rows["storage"]
+# One row at a time, because `report.errors` refuses rows whose images differ.
 stored = pd.concat(report.errors({label: row}) for label, row in storage.items())
 by_storage = stored.pivot_table("error", "row", "corruption", sort=False)
 by_storage.loc["BN, quoted"] = paper.loc["BN"]

@@ -60,18 +60,24 @@ runs = {
 # %% [markdown]
 # ## The result
 
+
 # %% tags=["hide-input"]
+def on_first(count: int, rows: dict) -> dict:
+    """The same rows, scored on the first `count` images of each stream."""
+    return {label: [record.first(count) for record in row] for label, row in rows.items()}
+
+
 rows, short = report.blocks(lab.records(runs)), lab.benchmark("imagenet_c_in_ttab_short")
 start = min(imagenet.images, math.ceil(short.images / imagenet.batch_size) * imagenet.batch_size)
 whole = rows["main"]
-records = {label: [record.first(start) for record in row] for label, row in whole.items()}
+records = on_first(start, whole)
 paper = report.published("aea", 10).rename(report.title)
 report.error_table(records, paper, short)
 
 # %% tags=["hide-input"]
 lengths = [batches * imagenet.batch_size for batches in range(1, imagenet.batches)] or [start]
-cuts = [{label: [r.first(n) for r in whole[label]] for label in ("AEA", "TENT")} for n in lengths]
-leads = [report.margin(cut, "AEA", "TENT") for cut in cuts]
+pair = {"AEA": whole["AEA"], "TENT": whole["TENT"]}
+leads = [report.margin(on_first(length, pair), "AEA", "TENT") for length in lengths]
 mean, half_width = np.array([(lead.mean, lead.half_width) for lead in leads]).T
 axes = report.panels()
 axes.plot(lengths, mean, color=report.colour("AEA"))
@@ -88,8 +94,8 @@ report.checked(
     lab,
     f"""
     AEA leads TENT by {early:points} on the first {start:,} images, and by {in_all.text()} on all
-    {imagenet.images:,}. So its lead is still growing where our streams end. The paper's lead is
-    smaller on 50,000 images than on 10,000, and these runs cannot say whether ours would be.
+    {imagenet.images:,}. So our lead is larger on the longer stream. The paper's is smaller on
+    50,000 images than on 10,000, and these runs cannot say whether ours would be.
     """,
     0 < early.mean < in_all.mean,
 )
@@ -101,7 +107,7 @@ report.checked(
 # the network has probably trained on.
 
 # %% tags=["hide-input"]
-rivals = {label: [record.first(start) for record in row] for label, row in rows["rivals"].items()}
+rivals = on_first(start, rows["rivals"])
 report.error_table(rivals, paper, short)
 
 # %% [markdown]
