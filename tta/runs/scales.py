@@ -134,6 +134,12 @@ def _at_defaults(smoke: str, reduced: str, paper: str, dataset: str) -> Scales:
     }
 
 
+def _at_defaults_on_imagenet(smoke: str, model: str) -> Scales:
+    scales = _at_defaults(smoke, model, model, "imagenet")
+    sample = {"dataset": "imagenet_5579", "images": 5579, "as_jpeg": True}
+    return scales | {"reduced": scales["reduced"].model_copy(update=sample)}
+
+
 _RATES_ON_IMAGENET = {
     name: {"lr": 2.5e-4} for name in ("tent", "shot", "conjugate_pl", "sar", "aea")
 }
@@ -313,6 +319,11 @@ BENCHMARKS: dict[str, Scales] = {
     "defaults_gn_cifar100": _at_defaults(
         "resnet8_gn_digits", "resnet26_gn_cifar100", "resnet26_gn_cifar100", "cifar100"
     ),
+    "defaults_resnet56": _at_defaults(
+        "resnet8_digits", "resnet56_cifar100_chenyaofo", "resnet56_cifar100_chenyaofo", "cifar100"
+    ),
+    "defaults_resnet50": _at_defaults_on_imagenet("resnet8_digits", "resnet50_imagenet"),
+    "defaults_vit": _at_defaults_on_imagenet("vit_digits", "vit_small_imagenet"),
     "imagenet_r_gn": _natural_shift("resnet50_gn_imagenet", "imagenet_r"),
     "imagenet_r_vit": _natural_shift("vit_base_imagenet_as_sar", "imagenet_r"),
     "imagenet_v2": _natural_shift("resnet50_imagenet", "imagenet_v2"),

@@ -1,17 +1,51 @@
-"""ImageNet, two samples of it, and TinyImageNet."""
+"""ImageNet, samples of it, and TinyImageNet."""
 
 import re
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
+from PIL import Image
 
 from tta.data.dataset import Dataset, Layout, Release, Splits
-from tta.data.folders import ImageFolder, decode, require_count, stacked
+from tta.data.folders import ImageFolder, decode, require_count, resized_and_cropped, stacked
 from tta.data.images import LabelledImages
 from tta.data.locate import find
 from tta.errors import InputError
 
 TINYIMAGENET_PER_CLASS = 500
+
+# Public repositories that hold some validation images, each named by its number in ImageNet. The
+# first has numbers 1 to 2,500 as released, and the labels of all. The others chose easy images.
+_VALIDATION_FOLDERS = {
+    "Joe627487136/AI_HW3": "imagespart",
+    "VeriSilicon/acuity-dataset": "ILSVRC2012_VAL_SET/data",
+    "jpzhang1810/TGR": "clean_resized_images",
+    "ylhz/tf_to_pytorch_model": "data/val_rs",
+}
+
+
+def read_validation_images(dataset: Dataset, root: Path) -> Splits:
+    """Each image from the first clone that has it, so the 2,500 ordinary ones come first."""
+    files: dict[str, Path] = {}
+    for repository, folder in _VALIDATION_FOLDERS.items():
+        for file in sorted((root / Path(repository).name / folder).glob("ILSVRC2012_val_*")):
+            files.setdefault(file.stem, file)
+    require_count(root, len(files), dataset.test_images, "different validation images")
+    labelled = root / "AI_HW3"
+    wnids = [line[:9] for line in (labelled / "synset_words.txt").read_text("utf-8").splitlines()]
+    annotations = (ElementTree.parse(labelled / "val" / f"{name}.xml") for name in files)
+    labels = [wnids.index(annotation.findtext("object/name", "")) for annotation in annotations]
+    images = stacked(_at_224(decode(file)) for file in files.values())
+    return {"test": LabelledImages(images, np.array(labels))}
+
+
+def _at_224(image: Image.Image) -> Image.Image:
+    """Two of the samples come cropped already, to 224 and 227 px."""
+    from torchvision.transforms.functional import center_crop
+
+    is_cropped = image.size in ((224, 224), (227, 227))
+    return center_crop(image, 224) if is_cropped else resized_and_cropped(image)
 
 
 def read_imagenet_sample(dataset: Dataset, root: Path) -> Splits:
@@ -102,6 +136,23 @@ DATASETS = {
         find_clean_images=find_validation_set,
         cropped_by_ttab=True,
         released_as_jpeg=True,
+    ),
+    "imagenet_5579": Dataset(
+        "5,579 of ImageNet's validation images",
+        classes=1000,
+        test_images=5579,
+        side=224,
+        layout=Layout(
+            (),
+            "AI_HW3/synset_words.txt",
+            read_validation_images,
+            by_hand=f"Clone {', '.join(_VALIDATION_FOLDERS)} (this one at commit e056cfc1) from "
+            "GitHub into one folder",
+        ),
+        has_training_split=False,
+        cropped_by_ttab=True,
+        released_as_jpeg=True,
+        caution="These images are easier than the whole validation set.",
     ),
     "imagenet_sample": Dataset(
         "one ImageNet image per class",
