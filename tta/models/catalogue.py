@@ -161,7 +161,7 @@ MODELS: dict[str, Source] = {
     **{f"tuned_resnet50_{style}": _pacs_as_in_ttab(style) for style in _STYLES},
     **{name: checkpoint.source for name, checkpoint in CHECKPOINTS.items()},
     "vit_base_imagenet": Pretrained(_VIT_BASE, "ViT-B/16", transformer=True, norm="layer"),
-    "vit_small_imagenet": Pretrained(_VIT_SMALL, "ViT-S/16", transformer=True, norm="layer"),
+    "vit_tiny_imagenet": Pretrained(_VIT_TINY, "ViT-Ti/16", transformer=True, norm="layer"),
     "resnet50_imagenet": Pretrained("resnet50.tv_in1k", "ResNet-50"),
     "resnet50_gn_imagenet": Pretrained(
         "resnet50_gn.a1h_in1k", "ResNet-50 (GroupNorm)", norm="group"
