@@ -33,75 +33,115 @@ seeds = None
 import pandas as pd
 
 from tta import report
-from tta.runs import Benchmark, Lab
+from tta.runs import Benchmark, Lab, Record, Run  # noqa
 
 lab = Lab.of("when_it_hurts", globals())
 
 # %% [markdown]
 # ## The runs
 #
-# "By class" keeps to a class until it has no more images, so a short stream of CIFAR-10 sees only
-# two, and "one at a time, blocks" sees seven. A model that sticks to one class can then score 0 %,
-# where a whole stream would give it 10 %. "Mixed" shuffles the corruptions together, and "gradual"
-# lets each grow and fade in turn. "Continual" is all fifteen, whole, with no reset. The new
-# networks do not get that one.
-#
 # Every method has its defaults, as `tta.adapt(model, name)` gives them. Nothing is tuned, so a
-# poor cell shows what a user would get, and not the best that a method can do. The two main
-# networks are ResNet-26s on CIFAR-10: ours with BatchNorm, and MEMO's with GroupNorm
-# {cite}`zhang2022memo`. The two "new" ones are on CIFAR-100, and are there to test `steady`:
-# our BatchNorm ResNet-26, and our fragile GroupNorm one.
+# poor cell shows what a user would get, and not the best that a method can do.
+#
+# | Stream | Its images |
+# |---|---|
+# | blocks | 100 of one class, then of the next |
+# | by class | one class until it has no more, so a short stream of CIFAR-10 sees only two |
+# | imbalanced | shuffled, with the first class ten times as common as the last |
+# | few classes | shuffled, from half of the classes; on ImageNet, from the 118 breeds of dog |
+# | two classes | shuffled, at 85 : 15, and the model chooses between those two alone |
+# | mixed | under all the corruptions, shuffled together |
+# | gradual | under each corruption in turn, which grows and fades |
+# | continual | under all fifteen corruptions, whole, with no reset |
+# | after a shift | clean, straight after as many corrupted ones, which are not scored |
 
 
-# %% tags=["runs"]
-def streams_of(name: str) -> dict[tuple[str, str], Benchmark]:
-    brief, frames = lab.benchmark(name, "brief"), lab.benchmark(name, "frames")
+# %%
+def with_shares(name: str, budget: str, shares: dict[int, float]) -> Benchmark:
+    """A shuffled stream of these classes, which is no longer than their images allow."""
+    whole, part = lab.benchmark(name), lab.benchmark(name, budget)
+    available = whole.images / whole.classes * sum(shares.values()) / max(shares.values())
+    return part.replace(class_shares=shares, images=min(part.images, int(0.9 * available)))
+
+
+def streams_of(name: str, budget: str = "frames") -> dict[tuple[str, str], Benchmark]:
+    brief, short = lab.benchmark(name, "brief"), lab.benchmark(name, budget)
+    classes = brief.classes
+    tail = {k: round(0.1 ** (k / (classes - 1)), 2) for k in range(classes)}
+    few = range(151, 269) if classes == 1000 else range(classes // 2)
     corrupted = {
         "shuffled": brief,
+        "imbalanced": with_shares(name, budget, tail),
+        "few classes": with_shares(name, budget, dict.fromkeys(few, 1)),
+        "two classes": with_shares(name, budget, {0: 85, 8: 15}).replace(among_present=True),
         "blocks": brief.replace(order="blocks"),
         "by class": brief.replace(order="by_class"),
-        "batches of 8": frames.replace(batch_size=8),
-        "one at a time": frames.replace(batch_size=1),
-        "one at a time, blocks": frames.replace(batch_size=1, order="blocks"),
+        "batches of 8": short.replace(batch_size=8),
+        "one at a time": short.replace(batch_size=1),
+        "one at a time, blocks": short.replace(batch_size=1, order="blocks"),
     }
     streams = {("clean", kind): b.replace(corruptions=["clean"]) for kind, b in corrupted.items()}
-    corrupted["mixed"] = frames.replace(mixed=True)
+    streams["clean", "after a shift"] = lab.benchmark(name, "few_batches")
+    corrupted["mixed"] = short.replace(mixed=True)
     corrupted["gradual"] = lab.benchmark(name, "few_batches").replace(gradual=True)
     corrupted["continual"] = lab.benchmark(name, "baseline").replace(continual=True)
     return streams | {("corrupted", kind): benchmark for kind, benchmark in corrupted.items()}
 
 
+def runs_on(benchmark: Benchmark, kind: str, method: str) -> list[Run]:
+    if kind != "after a shift":
+        return benchmark.runs(method)
+    pairs = ([corruption, "clean"] for corruption in benchmark.corruptions)
+    return [benchmark.replace(corruptions=p, continual=True).runs(method)[0] for p in pairs]
+
+
+# %% [markdown]
+# All the methods run on two ResNet-26s for CIFAR-10: ours with BatchNorm, and MEMO's with GroupNorm
+# {cite}`zhang2022memo`. Five more networks test `steady`, and the larger three of those get fewer
+# kinds of stream.
+
+# %% tags=["runs"]
 networks = {
     "BatchNorm": streams_of("defaults_bn"),
     "GroupNorm": streams_of("defaults_gn"),
-    "New BatchNorm": streams_of("defaults_bn_cifar100"),
-    "New GroupNorm": streams_of("defaults_gn_cifar100"),
-}
-on_short_streams = {
-    "BatchNorm": ["source", "bn", "tent", "aea", "roid", "rotta", "t3a", "steady"],
-    "GroupNorm": ["source", "tent", "aea", "roid", "t3a", "steady"],
-    "New BatchNorm": ["source", "steady"],
-    "New GroupNorm": ["source", "steady"],
-}
-on_the_long_stream = {
-    "BatchNorm": ["source", "tent", "roid", "steady"],
-    "GroupNorm": ["source", "tent", "steady"],
+    "BatchNorm, CIFAR-100": streams_of("defaults_bn_cifar100"),
+    "GroupNorm, CIFAR-100": streams_of("defaults_gn_cifar100"),
+    "ResNet-56, CIFAR-100": streams_of("defaults_resnet56"),
+    "ResNet-50, ImageNet": streams_of("defaults_resnet50", "few_batches"),
+    "ViT-Ti, ImageNet": streams_of("defaults_vit", "few_batches"),
 }
 usual = ("corrupted", "shuffled")
-rivals = ["tent", "aea", "roid", "cmf", "deyo"]  # for the best gain on the usual stream
+shuffled_kinds = ["shuffled", "imbalanced", "few classes", "after a shift"]
+kinds_on = {
+    "ResNet-56, CIFAR-100": [*shuffled_kinds, "two classes", "by class"],
+    "ResNet-50, ImageNet": shuffled_kinds,
+    "ViT-Ti, ImageNet": shuffled_kinds,
+}
+compared = {
+    "BatchNorm": ["bn", "tent", "aea", "roid", "rotta", "t3a"],
+    "GroupNorm": ["tent", "aea", "roid", "t3a"],
+}
+on_the_long_stream = {"BatchNorm": ["tent", "roid"], "GroupNorm": ["tent"]}
+rivals = {network: ["tent", "aea", "roid", "cmf", "deyo"] for network in networks}
+rivals["ResNet-50, ImageNet"] = ["bn", "aea", "roid"]
+rivals["ViT-Ti, ImageNet"] = ["tent", "aea", "roid"]
 with_retta = [usual, ("corrupted", "blocks"), ("clean", "shuffled"), ("clean", "blocks")]
 with_retta += [("clean", "by class"), ("clean", "batches of 8")]
 
 
 def methods_on(network: str, stream: tuple[str, str]) -> list[str]:
-    if stream[1] == "continual":
-        return on_the_long_stream.get(network, [])
-    costly = ["retta"] if stream in with_retta and not network.startswith("New") else []
-    return on_short_streams[network] + costly + (rivals if stream == usual else [])
+    kind = stream[1]
+    if kind not in kinds_on.get(network, [kind]):
+        return []
+    if kind == "continual":
+        return ["source", *on_the_long_stream[network], "steady"] if network in compared else []
+    costly = ["retta"] if stream in with_retta and network in compared else []
+    best = rivals[network] if stream == usual else []
+    return ["source", *compared.get(network, []), *costly, *best, "steady"]
 
 
 grid = {
-    (network, stream, method): benchmark.runs(method)
+    (network, stream, method): runs_on(benchmark, stream[1], method)
     for network, streams in networks.items()
     for stream, benchmark in streams.items()
     for method in methods_on(network, stream)
@@ -109,8 +149,8 @@ grid = {
 
 # The cost is measured where steady works hardest, and with no look for harm to slow TENT.
 costs = {}
-for network, streams in networks.items():
-    clock = streams[usual].replace(watched=False, timed_on=lab.timed_on)
+for network in compared:
+    clock = networks[network][usual].replace(watched=False, timed_on=lab.timed_on)
     meter = clock.replace(corruptions=clock.corruptions[:1], metered=True)
     costs |= {(network, method): clock.runs(method) for method in ("tent", "steady")}
     for length, images in {"short": clock.images // 4, "long": clock.images}.items():

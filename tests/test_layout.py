@@ -11,7 +11,7 @@ from commands import PROJECT
 # A module may import only from its own line and those above it.
 CORE = [
     ["errors", "files", "garbage", "substitution"],
-    ["losses", "score_matching"],
+    ["losses", "score_matching", "snapshot"],
     ["kernels"],
     ["hardware", "layers"],
     ["methods"],

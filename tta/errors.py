@@ -27,7 +27,8 @@ def some_of(items: Iterable[object], most: int = 5) -> str:
     """The first few, quoted, and how many more there are."""
     listed = list(items)
     more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
-    return ", ".join(map(repr, listed[:most])) + more
+    quoted = (text if len(text) <= 200 else f"{text[:200]}…" for text in map(repr, listed[:most]))
+    return ", ".join(quoted) + more
 
 
 def require_known(kind: str, name: object, valid: Iterable[str]) -> None:

@@ -7,10 +7,11 @@ import os
 import sys
 import sysconfig
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from importlib.machinery import ModuleSpec
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from filelock import FileLock
 from platformdirs import user_cache_path
@@ -37,6 +38,20 @@ def cache_dir() -> Path:
 def short_hash(text: str) -> str:
     """Sixteen hex digits, to name a file by what it holds."""
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def tensor_bytes(tensor: Any) -> bytes:
+    import torch  # `tta --help` loads this file, and must not wait for PyTorch
+
+    return tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().tobytes()
+
+
+def weight_hash(state: Mapping[str, Any]) -> str:
+    content = hashlib.sha256()
+    for name, tensor in sorted(state.items()):
+        if hasattr(tensor, "detach"):  # a module may add other values to its state
+            content.update(name.encode() + tensor_bytes(tensor))
+    return content.hexdigest()[:16]
 
 
 def file_hash(path: Path, algorithm: str) -> str:
@@ -82,10 +97,13 @@ def is_library(module_name: str | None) -> bool:
     module = sys.modules.get(module_name or "")
     if module is None or module_name in ("__main__", "__mp_main__"):
         return False
-    places = [getattr(module, "__file__", None), *getattr(module, "__path__", ())]
-    if module.__name__.split(".")[0] == "tta" or not any(places):
+    return is_installed(getattr(module, "__spec__", None) or ModuleSpec(module.__name__, None))
+
+
+def is_installed(module: ModuleSpec) -> bool:
+    places = [module.origin] if module.has_location else module.submodule_search_locations or ()
+    if module.name.split(".")[0] == "tta" or not (place := next(iter(places), None)):
         return True
-    file = Path(next(filter(None, places)))
-    return file.is_relative_to(sysconfig.get_path("stdlib")) or any(
-        part in ("site-packages", "dist-packages") for part in file.parts
+    return Path(place).is_relative_to(sysconfig.get_path("stdlib")) or any(
+        part in ("site-packages", "dist-packages") for part in Path(place).parts
     )

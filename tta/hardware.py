@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
@@ -63,21 +64,20 @@ def _trouble_with(name: str) -> str:
 def exact_arithmetic() -> Iterator[None]:
     """On a GPU: true float32 in place of TF32, and only cuDNN's deterministic algorithms."""
     cudnn = torch.backends.cudnn
-    wanted: list[tuple[object, str, object]] = [
-        (cudnn, "deterministic", True),
-        (cudnn, "benchmark", False),
-        (cudnn.conv, "fp32_precision", "ieee"),  # type: ignore[attr-defined]
-        (cudnn.rnn, "fp32_precision", "ieee"),
-        (torch.backends.cuda.matmul, "fp32_precision", "ieee"),
-    ]
-    before = [(owner, name, getattr(owner, name)) for owner, name, _ in wanted]
+    conv = cudnn.conv  # type: ignore[attr-defined]
+    owners: list[Any] = [torch.backends.cuda.matmul, conv, cudnn.rnn]
+    precisions = {owner: owner.fp32_precision for owner in owners}
+    before = cudnn.deterministic, cudnn.benchmark, precisions[conv] == "tf32"
     try:
-        for setting in wanted:
-            setattr(*setting)
+        # By the older switch: `cudnn.flags`, which a model may use, fails if the two disagree.
+        cudnn.deterministic, cudnn.benchmark, cudnn.allow_tf32 = True, False, False
+        for owner in precisions:
+            owner.fp32_precision = "ieee"
         yield
     finally:
-        for setting in before:
-            setattr(*setting)
+        cudnn.deterministic, cudnn.benchmark, cudnn.allow_tf32 = before
+        for owner, precision in precisions.items():
+            owner.fp32_precision = precision
 
 
 def choose_precision(name: str, device: torch.device, model: nn.Module) -> str:

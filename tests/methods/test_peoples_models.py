@@ -154,7 +154,7 @@ def test_a_forward_that_would_reach_the_original_is_refused():
 
 
 def test_a_forward_that_cuts_the_gradient_is_explained():
-    with pytest.raises(ValueError, match="No gradient reaches what TENT trains"):
+    with pytest.raises(ValueError, match="No gradient reaches 4 of the 4 tensors that TENT"):
         adapt(Wrapped(torch.Tensor.detach), "tent")(X[0])
 
 
@@ -194,14 +194,14 @@ def test_dense_logits_are_adapted_or_refused(method):
         "roid",
         "cmf",
         "retta",
-        "steady",
     ):
         with pytest.raises(ValueError, match=r"one per pixel.*can run here: source, bn, tent"):
             adapter(X[0])
     else:
         logits = replay(adapter, X)
         assert logits.shape == (3, 8, 3, 6, 6) and logits.isfinite().all()
-        assert bool(changed(state_of(model), adapter.model)) == (method not in ("source", "bn"))
+        trains = method not in ("source", "bn", "steady")
+        assert bool(changed(state_of(model), adapter.model)) == trains
 
 
 def no_classifier():

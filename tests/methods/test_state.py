@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import torch
-from helpers import BATCHES, OPEN, QUICK, Toy, replay, trained_toy
+from helpers import BATCHES, OPEN, QUICK, Toy, clean_digits, replay, trained_toy
 from torch import nn
 
 import tta
@@ -175,3 +175,70 @@ def test_a_state_of_format_1_still_continues(method):
     stored = torch.load(FORMAT_1, weights_only=True)[method]
     adapter.load_state_dict(stored["state"])
     torch.testing.assert_close(replay(adapter, B), stored["logits"], atol=1e-3, rtol=1e-3)
+
+
+def test_steadys_state_of_format_1_keeps_all_that_it_had_learnt():
+    stored = torch.load(FORMAT_1, weights_only=True)["steady"]
+    (adapter := tta.adapt(trained_toy())).load_state_dict(stored["state"])
+    logits = adapter(clean_digits()[0][5:15] / 3)
+    torch.testing.assert_close(logits, stored["logits"], atol=1e-3, rtol=1e-3)
+    assert len(adapter._method.waiting[0]) == 15
+    assert adapter._method.agreement == pytest.approx(0.1 + 0.022249 * 0.2 / 10**0.5)
+
+
+def test_a_users_state_of_format_1_still_continues():
+    def own(z):
+        return entropy(z)
+
+    stored = torch.load(FORMAT_1, weights_only=True)["own"]
+    (adapter := tta.adapt(trained_toy(), own)).load_state_dict(stored["state"])
+    torch.testing.assert_close(replay(adapter, B), stored["logits"], atol=1e-3, rtol=1e-3)
+
+
+def test_any_damage_to_a_file_is_refused_or_changes_nothing():
+    torch.save(state := saved(), file := io.BytesIO())
+    (whole := tta.adapt(trained_toy(), "tent")).load_state_dict(state)
+    expected, content, refused = whole(B[0]), file.getvalue(), 0
+    for start in range(0, len(content) - 32, 61):
+        try:
+            damaged = content[:start] + bytes(32) + content[start + 32 :]
+            state = torch.load(io.BytesIO(damaged), weights_only=True)
+        except Exception:  # PyTorch's own refusal
+            continue
+        try:
+            (adapter := tta.adapt(trained_toy(), "tent")).load_state_dict(state)
+        except ValueError:
+            refused += 1
+        else:
+            assert adapter(B[0]).equal(expected)
+    assert refused > 0
+
+
+class Averager(nn.Module):
+    """None of its memory is in its `state_dict`."""
+
+    def __init__(self):
+        super().__init__()
+        self.mean, self.count, self.recent = torch.zeros(10), 0, []
+        self.register_buffer("peak", torch.zeros(10), persistent=False)
+
+    def forward(self, logits):
+        seen = logits.detach().mean(0)
+        self.mean, self.count = self.mean + seen, self.count + 1
+        self.recent[:] = [*self.recent[-1:], seen]
+        self.peak.copy_(self.peak.maximum(seen))
+        return logits - self.mean / self.count - self.peak - sum(self.recent)
+
+
+class WithAverager(tta.Method):
+    def setup(self):
+        self.averager = nn.Sequential(Averager())
+
+    def __call__(self, images):
+        return self.averager(self.forward(images))
+
+
+def test_what_a_module_keeps_outside_its_state_dict_is_saved():
+    assert continues_exactly(lambda: tta.adapt(trained_toy(), WithAverager))
+    remembering = nn.Sequential(trained_toy(), Averager())
+    assert continues_exactly(lambda: tta.adapt(remembering, "bn"))

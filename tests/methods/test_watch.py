@@ -71,7 +71,7 @@ def test_a_short_last_batch_is_no_sign():
 @pytest.mark.parametrize("method", ["tent", "rotta", "shot"])
 def test_looking_changes_nothing(method):
     watched, plain = (tta.adapt(digit_reader(), method) for _ in range(2))
-    plain._tell = None
+    plain._on_concern = None
     assert torch.equal(replay(watched, [IMAGES] * 5), replay(plain, [IMAGES] * 5))
     torch.testing.assert_close(state_of(watched.model), state_of(plain.model), atol=0, rtol=0)
 
@@ -80,7 +80,7 @@ def test_looks_grow_rare(monkeypatch):
     looks = []
     monkeypatch.setattr("tta.methods.watch._moved_far", lambda *_: looks.append(watch.seen))
     adapter = tta.adapt(digit_reader(), "bn")
-    adapter._tell = None
+    adapter._on_concern = None
     logits, watch = adapter(IMAGES[:64]), Watch(adapter._source_state)
     for _ in range(100):
         watch.concern(adapter._method, IMAGES[:64], logits)

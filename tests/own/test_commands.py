@@ -50,17 +50,17 @@ def test_predict_flags_a_collapse_after_and_not_before(tta_command, write_folder
 
 def test_predict_ends_with_the_adapters_warning(tta_command, write_folder):
     folder = write_folder()
-    last = tta_command("predict", folder, "--batch-size", 4)[2].splitlines()[-1]
+    last = tta_command("predict", folder, "--batch-size", 4, "--method", "tent")[2].splitlines()[-1]
     assert last.startswith("Warning: tent may be making") and '"steady"' in last
-    assert (
-        "Warning" not in tta_command("predict", folder, "--batch-size", 4, "--method", "steady")[2]
-    )
+    assert "Warning" not in tta_command("predict", folder, "--batch-size", 4)[2]
 
 
 @pytest.mark.parametrize(("name", "load"), [("a.safetensors", load_file), ("a.pt", torch.load)])
 def test_saved_weights_work_in_plain_pytorch(tta_command, write_folder, digits, toy, name, load):
     flags = "--size 8 --mean -1 --std 3"  # a shift that only new statistics can undo
-    assert not tta_command("predict", write_folder(), "--save", name, flags=flags)[0]
+    assert not tta_command(
+        "predict", write_folder(), "--save", name, flags=f"{flags} --method tent"
+    )[0]
     plain, (images, labels) = trained_toy(), digits
     plain.load_state_dict(load(name))
     right = [(m.eval()((images + 1) / 3).argmax(1) == labels).float().mean() for m in (toy, plain)]

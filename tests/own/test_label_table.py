@@ -3,16 +3,16 @@ from pathlib import Path
 import pytest
 
 import tta
-from tta.data.label_table import read_labels
+from tta.data.label_table import LabelTable
 
 FILES = [Path("a/1.jpg"), Path("a/2.jpg"), Path("b/café, 3.png")]
 LABELS = dict(zip(FILES, ["cat", "dog", "cat"], strict=True))
 
 
-def read(tmp_path, content, files=FILES):
+def read(tmp_path, content, files=FILES, **flags):
     path = tmp_path / "labels.csv"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_labels(path, files)
+    return LabelTable(path, **flags).read(files)[0]
 
 
 @pytest.mark.parametrize(
@@ -23,6 +23,11 @@ def read(tmp_path, content, files=FILES):
         "My labels\n\nlabel\tfile\t\ncat \t1.jpg\t\ndog\t2.jpg\t\ncat\tcafe\u0301, 3.png\t\n",
         ',id,label,note\n0,1,cat,\n1,2,dog,blurred\n2,"café, 3",cat,\n',
         'C:\\photos\\a\\1.jpg, cat\r./a/2.jpg, dog\r"photos/b/café, 3.png", "cat"\ra/1.jpg,cat',
+        "a/1.jpg cat\na/2.jpg  dog\nb/café, 3.png cat\n",
+        'filename,cat,dog\n1.jpg,1,0\n2.jpg,0.0,1.0\n"café, 3.png",1,0',
+        '"file","animal"\n"1","1.jpg","cat"\n"2","2.jpg","dog"\n"3","café, 3.png","cat"',
+        'id,photo,class\n2,1.jpg,cat\n1,2.jpg,dog\n0,"café, 3.png",cat',
+        "1.jpg\tcat\n2.jpg\tdog\ncafé, 3.png\tcat".encode("utf-16"),
     ],
 )
 def test_a_table_as_people_save_it(tmp_path, content):
@@ -50,8 +55,15 @@ def test_numbers_that_a_spreadsheet_gave_decimals(tmp_path, capsys):
         ("file,animal,place\n1.jpg,cat,home", "2 columns beside"),
         ("x,y\n3,4", "No column"),
         ("", "No column"),
-        ("1.jpg,cat".encode("utf-16"), "CSV UTF-8"),
-        ("1,2\n2,1", "Two columns"),
+        ("1.jpg,café".encode("cp1252"), "CSV UTF-8"),
+        ("1,2\n2,1", "Cannot tell which column"),
+        (",file,label\n1,2.png,dog\n2,1.png,cat", "'2.png', and .* but it has 'a/2.jpg'"),
+        ("a,b,label\n1,2,cat\n2,1,dog", "Cannot tell which column.*--file-column"),
+        ("file,cat,dog\n1.jpg,1,1\n2.jpg,0,1", "Line 2 .* a 1 for 2 classes"),
+        ("file,cat,dog,split\n1.jpg,1,0,a\n2.jpg,0,1,b", "'cat', 'dog' are the classes"),
+        ("1.jpg,cat\n2.jpg,dog, brown", "Line 2 .* 3 cells"),
+        pytest.param("1.jpg," + "x" * 5000, "5,000 characters.*limit is 1,000", id="long"),
+        pytest.param(bytes(50 * 10**6 + 1), "over 50 MB", id="large"),
     ],
 )
 def test_an_unclear_table_is_refused(tmp_path, content, message):
@@ -74,3 +86,29 @@ def test_a_table_gives_what_class_folders_give(toy, write_folder, digits, names,
     assert by_table.accuracy.tolist() == by_folders.accuracy.tolist()
     with pytest.raises(ValueError, match="needs file names"):
         tta.compare(toy, digits, labels=tmp_path / "labels.csv")
+
+
+def test_flags_name_the_columns(tmp_path):
+    content = "a,b,c,d\n1,2,cat,home\n2,1,dog,farm"
+    flagged = read(tmp_path, content, file_column="b", label_column="d")
+    assert flagged == {FILES[1]: "home", FILES[0]: "farm"}
+    with pytest.raises(ValueError, match="Choose from: 'a', 'b', 'c', 'd'"):
+        read(tmp_path, content, file_column="e")
+
+
+def test_a_column_for_each_class_scores_a_perfect_model_so(toy, write_folder, digits, names):
+    table = (flat := write_folder(lambda label: "", root="flat")).with_name("labels.csv")
+    rows = [
+        [f"{k:02}.png", *"0" * y, "1", *"0" * (9 - y)] for k, y in enumerate(digits[1].tolist())
+    ]
+    table.write_text("\n".join(map(",".join, [["filename", *names], *rows])))
+    assert tta.compare(toy, flat, [], [0], labels=table, classes=names).accuracy[0] == 100
+    with pytest.raises(ValueError, match="not in sorted order"):
+        tta.compare(toy, flat, [], [0], labels=table)
+
+
+def test_labels_that_count_from_one_are_named_and_the_remedy_works(toy, write_folder, names):
+    folder = write_folder(lambda label: str(label + 1))
+    with pytest.raises(ValueError, match="count from 1"):
+        tta.compare(toy, folder, [], [0], classes=names)
+    assert tta.compare(toy, folder, [], [0], classes=range(1, 11)).accuracy[0] == 100

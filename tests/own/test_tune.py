@@ -23,7 +23,8 @@ def test_a_gain_has_an_interval_over_images(toy, digits):
 
     frame = tta.compare(toy, digits, [WrongOnZeros], seeds=[0, 1])
     lost = int((digits[1] == 0).sum())  # and half an image more each way, of 96 + 2
-    half_width = 196 * math.sqrt(((lost + 1) / 98 - (lost / 98) ** 2) / 98)
+    student = 1.985  # with 97 degrees of freedom
+    half_width = 100 * student * math.sqrt(((lost + 1) / 98 - (lost / 98) ** 2) / 98)
     expected = f"−{100 * lost / 96:.1f} ± {half_width:.1f}"
     assert report.comparison_table(frame).cells.iloc[1, 1] == expected
 

@@ -4,11 +4,10 @@ import importlib
 import subprocess
 import sys
 
-import cloudpickle
 import pytest
-import torch
 
-from tta.runs.fingerprint import fingerprint
+from tta.losses import entropy
+from tta.snapshot import Snapshot
 
 CELL = """
 import functools
@@ -17,6 +16,16 @@ from tta.losses import energy, entropy
 
 WEIGHT, PRIOR = 0.1, torch.ones(10)
 SETTINGS = {"power": 2, "names": {"a", "b", "c"}}
+
+class Scale(torch.autograd.Function):
+    forward = staticmethod(lambda context, x: x)
+    backward = staticmethod(lambda context, gradient: 4 * gradient)
+scale = Scale.apply
+
+class Slotted:
+    __slots__ = ("value",)
+slotted = Slotted()
+slotted.value = 11
 
 class Shape:
     gain = 3.0
@@ -30,11 +39,15 @@ helper.scale = 7
 def make(offset):
     def loss(z, temperature=1.0, *, shape=Shape()):
         terms = [entropy(z / temperature + PRIOR) ** SETTINGS["power"] for _ in range(1)]
-        return shape(terms[0]) + WEIGHT * helper(z) + offset
+        return scale(shape(terms[0])) * slotted.value + WEIGHT * helper(z) + offset
     return loss
 
 loss = functools.partial(make(offset=5), temperature=1.5)
 """
+
+
+def fingerprint(value):
+    return Snapshot.of(value, "it").fingerprint
 
 
 def defined_by(cell):
@@ -55,6 +68,8 @@ def defined_by(cell):
         ("energy(z).mean()", "energy(z).sum()"),
         ("energy(z).mean()", "entropy(z).mean()"),
         ("scale = 7", "scale = 8"),
+        ("4 * gradient", "5 * gradient"),
+        ("value = 11", "value = 12"),
         ("range(1)", "range(2)"),
         ("offset=5", "offset=6"),
         ("temperature=1.5", "temperature=2.5"),
@@ -67,7 +82,7 @@ def test_an_edit_changes_it(old, new):
 
 def test_comments_other_variables_and_another_process_do_not():
     tidied = "\n\n# a comment\nUNRELATED = 1\n" + CELL
-    script = f"{tidied}\nfrom tta.runs.fingerprint import fingerprint\nprint(fingerprint(loss))"
+    script = f"{tidied}\nimport tta.snapshot as s\nprint(s.Snapshot.of(loss, '').fingerprint)"
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
     assert printed.strip() == fingerprint(defined_by(CELL))
 
@@ -85,26 +100,6 @@ def test_a_notebooks_loss_runs_in_workers_and_an_edit_runs_anew(lab):
     assert energies["tent"] == energies["mine"] != energies["edited"]
 
 
-def test_the_way_to_a_worker_does_not_change_it(tmp_path):
-    cell = f"""{CELL}
-class Mine(torch.nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.inner, self.norm, self.type = inner, torch.nn.Softplus(), torch.float32
-    def forward(self, z):
-        return self.norm(self.inner(z.to(self.type)))
-inner = loss
-loss = Mine()
-"""
-    loss = defined_by(cell)
-    before = fingerprint(loss)
-    loss(torch.ones(2, 10))
-    script = "import pickle, sys; from tta.runs.fingerprint import fingerprint as f; "
-    command = [sys.executable, "-c", f"{script}print(f(pickle.load(sys.stdin.buffer)))"]
-    printed = subprocess.run(command, input=cloudpickle.dumps(loss), capture_output=True).stdout
-    assert printed.decode().strip() == before == fingerprint(loss)
-
-
 @pytest.mark.parametrize(
     "cell",
     [
@@ -120,14 +115,76 @@ def test_an_edit_in_the_researchers_own_package_changes_it(tmp_path, monkeypatch
         (tmp_path / "ours" / "terms.py").write_text(f"def term(z): return {body}")
         importlib.invalidate_caches()
         hashes.add(fingerprint(defined_by(cell)))
-        del sys.modules["ours"], sys.modules["ours.terms"]
+        for name in ("ours", "ours.terms"):
+            sys.modules.pop(name, None)
     assert len(hashes) == 2
 
 
-def test_a_run_whose_loss_has_since_changed_is_not_recorded(lab):
-    runs = {}
-    for weight in (1, 2):
-        runs[weight] = lab.benchmark("cifar10_c").runs(lambda z: weight * z.sum())[:1]  # noqa: B023
-    with pytest.raises(ValueError, match=r"(?s)1 of 2 runs failed.*functools\.partial"):
-        lab.records(runs)
-    assert [record.run for record in lab.workspace.store.readable()] == runs[2]
+def test_a_run_has_the_values_of_the_moment_when_it_was_made(lab):
+    fog = lab.benchmark("cifar10_c").replace(corruptions=["fog"], seeds=[0])
+    runs = {"tent": fog.runs("tent", lr=0.1)}
+    for weight in (1, -1):
+        runs[weight] = fog.runs(lambda z: weight * entropy(z), lr=0.1)  # noqa: B023
+    energies = {label: r.batches["energy"] for label, (r,) in lab.records(runs).items()}
+    assert energies["tent"] == energies[1] != energies[-1]
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_run_has_the_module_as_the_notebook_has_it(lab, tmp_path, monkeypatch, jobs):
+    (tmp_path / "settings_of_mine.py").write_text("WEIGHT = -1")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "settings_of_mine", raising=False)
+    cell = "import tta, settings_of_mine as s\ns.WEIGHT = 1\n"
+    cell += "def loss(z): return getattr(s, 'WEI' + 'GHT') * tta.losses.entropy(z)"
+    fog = lab.benchmark("cifar10_c").replace(corruptions=["fog"], seeds=[0])
+    runs = {"tent": fog.runs("tent", lr=0.1), "mine": fog.runs(defined_by(cell), lr=0.1)}
+    tent, mine = lab.model_copy(update={"jobs": jobs}).records(runs).values()
+    assert tent[0].batches["energy"] == mine[0].batches["energy"]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "W = 1\ndef loss(z): return globals()['W'] * z",
+        "W = 1\ndef loss(z): return eval('W') * z",
+        "import threading\nlock = threading.Lock()\ndef loss(z):\n with lock: return z",
+    ],
+)
+def test_when_in_doubt_it_runs_again_and_says_so(cell, capsys):
+    assert fingerprint(defined_by(cell)) != fingerprint(defined_by(cell))
+    assert "will run anew each time" in capsys.readouterr().err
+    assert Snapshot.of(defined_by(cell), "").load()(3) == 3
+
+
+def test_loading_a_copy_leaves_the_users_class_tied_to_the_notebook():
+    exec("W = 1\nclass Mine:\n def weight(self): return W", cells := {"__name__": "__main__"})
+    copy = Snapshot.of(cells["Mine"], "").load()
+    cells["W"] = 2
+    assert (copy().weight(), cells["Mine"]().weight()) == (1, 2)
+
+
+MODEL = """
+import os, torch
+def helper(x):
+    return 1 * x
+class Net(torch.nn.Module):
+    def __init__(self, shift):
+        super().__init__()
+        self.fc, self.power = torch.nn.Linear(3, 10), 1
+        self.register_buffer("shift", torch.tensor(shift), persistent=False)
+    def forward(self, x):
+        x = helper(x.mean((2, 3)) + self.shift) ** self.power
+        return self.fc(x) * float(os.environ.get("GAIN_OF_MINE", 1))
+torch.manual_seed(0)
+loss = Net(0.0)
+"""
+
+
+def test_an_edited_model_runs_anew_and_the_same_cell_does_not(lab, monkeypatch):
+    def key(cell):
+        return lab.benchmark("cifar10_c").replace(model=defined_by(cell)).runs("source")[0].key
+
+    edits = [("Net(0.0)", "Net(1e-7)"), ("10), 1", "10), 3"), ("1 * x", "x.clamp(max=99)")]
+    keys = {key(MODEL), key(MODEL), *(key(MODEL.replace(*edit)) for edit in edits)}
+    monkeypatch.setenv("GAIN_OF_MINE", "2")
+    assert len(keys | {key(MODEL)}) == 5

@@ -3,6 +3,7 @@
 import statistics
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 
 from tta.check import reference
+from tta.errors import AdaptationWarning
 from tta.files import COMMITTED
 from tta.hardware import choose_device, device_name, exact_arithmetic
 from tta.launch.notebooks import find_notebooks
@@ -34,7 +36,9 @@ def check_machine(device_given: str) -> bool:
     passed = True
     for title, check in {"Methods": methods, "Kernels": kernels, "Page": page}.items():
         try:
-            with exact_arithmetic():
+            # The batches are toys, and what a method does to them is no news.
+            quiet = warnings.catch_warnings(action="ignore", category=AdaptationWarning)
+            with exact_arithmetic(), quiet:
                 ok, found = check(device)
         except Exception as error:
             ok, found = False, f"{type(error).__name__}: {error}"

@@ -37,6 +37,7 @@ Channels = Annotated[
     str | None,
     Option(help="One number or three, as 0.5,0.5,0.5. Default: the model's or ImageNet's."),
 ]
+White = Annotated[float | None, Option(help="White in 16-bit images: 4095 for 12 bits.")]
 Rate = Annotated[float | None, Option(help="The learning rate. Default: the standard protocol's.")]
 Options = Annotated[
     list[str] | None,
@@ -55,6 +56,8 @@ def compare(
     weights_key: WeightsKey = None,
     classes: Classes = None,
     labels: Annotated[Path | None, Option(help="A CSV of the files and their classes.")] = None,
+    file_column: Annotated[str | None, Option(help="The heading of its file names.")] = None,
+    label_column: Annotated[str | None, Option(help="The heading of its classes.")] = None,
     tune: Annotated[
         bool,
         Option("--tune", help="Choose a method and rate on half the images; check on the rest."),
@@ -77,6 +80,7 @@ def compare(
     crop: Crop = True,
     mean: Channels = None,
     std: Channels = None,
+    white: White = None,
     lr: Rate = None,
     option: Options = None,
     batch_size: BatchSize = 64,
@@ -110,6 +114,9 @@ def compare(
         crop=crop,
         among_present=among_present,
         labels=labels,
+        file_column=file_column,
+        label_column=label_column,
+        white=white,
         tune=tune,
         precision=precision,
         **_preprocessing(size, mean, std),
@@ -135,7 +142,7 @@ def predict(
     weights: Weights = None,
     weights_key: WeightsKey = None,
     classes: Classes = None,
-    method: Annotated[str, Option(help="A name, or your own as module:name.")] = "tent",
+    method: Annotated[str, Option(help="A name, or your own as module:name.")] = "steady",
     save: Annotated[
         Path | None, Option(help="Write the adapted weights, as .safetensors or .pt.")
     ] = None,
@@ -143,6 +150,7 @@ def predict(
     crop: Crop = True,
     mean: Channels = None,
     std: Channels = None,
+    white: White = None,
     lr: Rate = None,
     option: Options = None,
     batch_size: BatchSize = 64,
@@ -182,6 +190,7 @@ def predict(
         export=save is not None,
         order=order,
         precision=precision,
+        white=white,
         options=options,
     )
     sys.stdout.buffer.write(to_csv(result.rows))

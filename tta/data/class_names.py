@@ -8,13 +8,16 @@ from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
+from tta.data.text_files import read_text, require_short
 from tta.errors import InputError, note, some_of
 
 Classes = str | Path | Sequence[str] | None
 
+MOST_MEGABYTES = 10
+
 _WNID = re.compile(r"n\d{8}")
 _NUMBERED = re.compile(r"^\d+\s*[,;\t]|[,;\t]\s*\d+$")
-_JSON = re.compile(r"""^\s*(\{|\[\s*["'])""", re.MULTILINE)  # on any line: text may come before
+_JSON = re.compile(r"""^[ \t]*(\{|\[\s*["'[{])""", re.MULTILINE)  # text may come before
 _REMEDY = "Give --classes (in Python, classes=) all of its classes in order, one to a line."
 
 
@@ -44,17 +47,13 @@ def _in_order(classes: Any) -> list[str]:
 
 
 def _read(path: Path) -> list[str]:
-    if not path.exists() or path.is_dir():
-        raise InputError(f"There is no class list {str(path)!r}. Give a text file, or 'imagenet'.")
-    content = path.read_bytes()
-    try:
-        text = content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError:
-        raise InputError(f"{str(path)!r} is not Unicode text. Save it as UTF-8.") from None
-    if _JSON.search(text):
-        return _from_json(text, path)
+    text = read_text(path, "class list", MOST_MEGABYTES)
     lines = (line.strip().strip(",;").strip() for line in text.splitlines())  # empty cells
-    names = [name for name in map(_unquoted, lines) if name]
+    is_json = bool(_JSON.search(text))
+    names = _from_json(text, path) if is_json else [*filter(None, map(_unquoted, lines))]
+    require_short(max(names, key=len, default=""), repr(str(path)))
+    if is_json:
+        return names
     if names and (all(_NUMBERED.search(name) for name in names) or _beside_indices(names)):
         raise InputError(
             f"{str(path)!r} has a column of numbers, as in {names[0]!r}. Keep only the names, in "
@@ -81,7 +80,7 @@ def _from_json(text: str, path: Path) -> list[str]:
     """A list, a `class_to_idx`, or its inverse."""
     try:
         content = json.loads(text)
-    except ValueError:
+    except (ValueError, RecursionError):
         content = None
     if isinstance(content, list) and all(isinstance(name, str) for name in content):
         return content
@@ -93,7 +92,8 @@ def _from_json(text: str, path: Path) -> list[str]:
                 return [names[index] for index in indices]
     raise InputError(
         f"{str(path)!r} looks like JSON, but is neither a list of names nor a dictionary between "
-        "names and the indices 0, 1, 2, … Write the names one to a line, in the model's order."
+        "names and the indices 0, 1, 2, … The limit is one level of brackets. Write the names one "
+        "to a line, in the model's order."
     )
 
 
@@ -160,9 +160,15 @@ def _numbered(
         return _looked_up(folders, names, "the class list", kind), "by the class list"
     if numeric:
         if beyond := [name for name in folders if int(name) >= count]:
+            remedy = "Number them as it does, or use the class list's names." if names else _REMEDY
+            if {int(name) for name in folders} <= set(range(1, count + 1)):
+                remedy = (
+                    "They seem to count from 1. Subtract 1 from each, or give --classes "
+                    f"(in Python, classes=) the numbers 1 to {count}, in the model's order."
+                )
             raise InputError(
                 f"The {kind} {some_of(beyond)} are beyond the model's outputs, 0 to {count - 1}, "
-                f"so the numbers are not its indices. {_REMEDY}"
+                f"so the numbers are not its indices. {remedy}"
             )
         return {name: int(name) for name in folders}, "by their names, counting from 0"
     if imagenet and (len(folders) != count or _plain(folders[0]) in _index(imagenet)):

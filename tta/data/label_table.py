@@ -1,62 +1,237 @@
-"""Labels from a CSV, as spreadsheets save it: a column of file names and a column of classes."""
+"""Labels from a table, as spreadsheets and scripts save it.
+
+A column is known by a flag, by its heading or by its form: never by which choice would fit best.
+"""
 
 import csv
 import io
+import itertools
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from tta.data.photos import has_image_suffix
+from tta.data.text_files import read_text, require_short
 from tta.errors import InputError, note, some_of
 
 Row = tuple[int, list[str]]  # a line's number, and its cells
+Known = dict[str, list[Path]]  # the files that go by each name
 
-_HEADINGS = {"label", "labels", "class", "category", "target"}
+MOST_MEGABYTES = 50
+_MOST_ABOVE = 20  # lines of title and headings
+_FILE_HEADING = re.compile(r"(file|image|img|path)[ _-]?(name|path|file|id)?|fname")
+_ID_HEADING = re.compile(r"id|name")  # these may number the rows, so they come last
+_LABEL_HEADING = re.compile(r"labels?|class|category|target")
+_INDEX_HEADING = re.compile(r"|unnamed: 0")  # as pandas writes its own row numbers
 _WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")
 
 
-def read_labels(path: Path, files: Sequence[Path]) -> dict[Path, str]:
-    """The class of each of `files` that the table has a row for."""
-    known = _by_every_name(files)
-    rows, names = _table(path, known)
-    first = next(k for k, (_, cells) in enumerate(rows) if _names_a_file(cells[names], known))
-    classes = _class_column(path, rows[first - 1][1] if first else [], rows[first:], names)
-    labels: dict[Path, str] = {}
-    for line, cells in rows[first:]:
-        where, found = f"Line {line} of {str(path)!r}", _files_called(cells[names], known)
-        if not found:
+@dataclass(frozen=True)
+class LabelTable:
+    path: Path
+    file_column: str | None = None  # by their headings
+    label_column: str | None = None
+
+    def read(self, files: Sequence[Path]) -> tuple[dict[Path, str], list[str]]:
+        """The class of each of `files` that has a row; and the classes, if each has a column."""
+        known = _by_every_name(files)
+        headings, rows = self._headings_and_rows(known)
+        filled = [k for k in range(len(headings)) if any(cells[k] for _, cells in rows)]
+        if len(filled) > 2 and self._numbers_the_rows(filled[0], headings, rows):
+            filled = filled[1:]
+        names = self._column_of_files(headings, rows, filled, known)
+        classes = self._columns_of_classes(headings, rows, [k for k in filled if k != names])
+        labels: dict[Path, str] = {}
+        for line, cells in rows:
+            where = f"Line {line} of {str(self.path)!r}"
+            file = _the_file(cells[names], known, where)
+            label = _label({headings[k]: cells[k] for k in classes}, where)
+            if labels.setdefault(file, label) != label:
+                raise InputError(
+                    f"{where} labels {cells[names]!r} as {label!r}, and an earlier one as "
+                    f"{labels[file]!r}. Keep one."
+                )
+        self._require_one_spelling(set(labels.values()))
+        if left := [file.as_posix() for file in files if file not in labels]:
+            note(f"Left out, as {self.path.name} has no row for them: {some_of(left)}.")
+        return labels, [headings[k] for k in classes] if classes[1:] else []
+
+    def _headings_and_rows(self, known: Known) -> tuple[list[str], list[Row]]:
+        """The rows start at the first line that names an image. The line above has the headings."""
+        rows = list(self._rows())
+        naming = (
+            k
+            for k, (_, cells) in enumerate(rows[:_MOST_ABOVE])
+            if any(_has_ending(cell) or _files_called(cell, known) for cell in cells)
+        )
+        if (first := next(naming, None)) is None:
             raise InputError(
-                f"{where} names {cells[names]!r}, and the folder has no such image. Correct the "
-                "name, or remove the line."
+                f"No column of {str(self.path)!r} names the folder's images. Give each a line with "
+                f"its file and its class, as in: {next(iter(known.values()))[0].as_posix()},cat"
             )
-        if found[1:]:
+        headings, rows = rows[first - 1][1] if first else [], rows[first:]
+        width = len(rows[0][1])
+        for line, cells in rows:
+            if any(cells[max(width, len(headings)) :]):
+                raise InputError(
+                    f"Line {line} of {str(self.path)!r} has {len(cells)} cells, and line "
+                    f"{rows[0][0]} has {width}. Put quotes round a name that holds the separator."
+                )
+            cells += [""] * (max(width, len(headings)) - len(cells))
+        if len(headings) < width:  # a title; or R's headings, which leave out the row numbers
+            headings = [""] * (width - len(headings)) + headings if headings[1:] else [""] * width
+        return headings, rows
+
+    def _rows(self) -> Iterator[Row]:
+        """Those that are not empty."""
+        text = read_text(self.path, "table of labels", MOST_MEGABYTES)
+        lines = io.StringIO(text, newline=None)
+        separator = _separator(list(itertools.islice(filter(str.strip, lines), 5 * _MOST_ABOVE)))
+        lines.seek(0)
+        table: Iterator[list[str]] = (line.rsplit(maxsplit=1) for line in lines)
+        if separator:
+            table = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        try:
+            for line, cells in enumerate(table, start=1):
+                require_short(max(cells, key=len, default=""), f"Line {line} of {str(self.path)!r}")
+                if any(stripped := [cell.strip() for cell in cells]):
+                    yield line, stripped
+        except csv.Error as error:
             raise InputError(
-                f"{where} names {cells[names]!r}, which fits {some_of(map(str, found))}. Write its "
-                "path from the top of the folder."
-            )
-        whole = _WHOLE_NUMBER.fullmatch(cells[classes])
-        if not (label := whole[1] if whole else cells[classes]):
+                f"{str(self.path)!r} is not CSV ({error}). Close any open quote, and write one "
+                "image to a line."
+            ) from None
+
+    @staticmethod
+    def _numbers_the_rows(column: int, headings: list[str], rows: list[Row]) -> bool:
+        unheaded = any(headings) and _INDEX_HEADING.fullmatch(headings[column].lower())
+        return bool(unheaded) and all(cells[column].isdecimal() for _, cells in rows)
+
+    def _column_of_files(
+        self, headings: list[str], rows: list[Row], filled: list[int], known: Known
+    ) -> int:
+        if self.file_column is not None:
+            return self._flagged(self.file_column, headings)
+        with_endings = [k for k in filled if all(_has_ending(cells[k]) for _, cells in rows)]
+        headed = _headed(_FILE_HEADING, headings, filled)
+        found = [k for k in headed if k in with_endings] or with_endings or headed
+        if not found and len(filled) == 2:
+            whole = [k for k in filled if all(_files_called(cells[k], known) for _, cells in rows)]
+            others = [k for k in filled if k not in _headed(_LABEL_HEADING, headings, filled)]
+            found = others if len(others) == 1 else whole or filled[:1]
+        found = found or _headed(_ID_HEADING, headings, filled)
+        if len(found) != 1:
             raise InputError(
-                f"{where} has no class for {cells[names]!r}. Add it, or remove the line."
+                f"Cannot tell which column of {str(self.path)!r} names the images, as in "
+                f'{some_of(rows[0][1])}. Head just one of them "file", or give its heading as '
+                "--file-column (in Python, file_column=)."
             )
-        if labels.setdefault(found[0], label) != label:
+        return found[0]
+
+    def _columns_of_classes(
+        self, headings: list[str], rows: list[Row], others: list[int]
+    ) -> list[int]:
+        """One column; or one for each class, with a 1 in the rows of its images."""
+        if self.label_column is not None:
+            return [self._flagged(self.label_column, headings)]
+        ticked = [k for k in others if all(_plain_number(c[k]) in ("0", "1") for _, c in rows)]
+        one_each = len(ticked) > 1 and len({headings[k] for k in ticked} - {""}) == len(ticked)
+        if one_each and ticked == others and all(_ticks(cells, ticked) == 1 for _, cells in rows):
+            return ticked
+        if len(found := _headed(_LABEL_HEADING, headings, others) or others) == 1:
+            return found
+        if one_each and ticked == others:
+            line, cells = next(row for row in rows if _ticks(row[1], ticked) != 1)
             raise InputError(
-                f"{where} labels {cells[names]!r} as {label!r}, and an earlier one as "
-                f"{labels[found[0]]!r}. Keep one."
+                f"Line {line} of {str(self.path)!r} has a 1 for {_ticks(cells, ticked)} classes. "
+                "Give each image just one."
             )
-    _require_one_spelling(path, set(labels.values()))
-    if left := [file.as_posix() for file in files if file not in labels]:
-        note(f"Left out, as {path.name} has no row for them: {some_of(left)}.")
-    return labels
+        remedy = (
+            f"If {some_of(headings[k] for k in ticked)} are the classes, keep only those."
+            if one_each
+            else 'Head the one with the classes "label", or give its heading as --label-column '
+            "(in Python, label_column=)."
+        )
+        raise InputError(
+            f"{str(self.path)!r} has {len(others)} columns beside the file names, as in "
+            f"{some_of(rows[0][1])}. {remedy}"
+        )
+
+    def _flagged(self, heading: str, headings: list[str]) -> int:
+        if headings.count(heading) != 1:
+            raise InputError(
+                f"{str(self.path)!r} has {headings.count(heading)} columns headed {heading!r}. "
+                f"Choose from: {some_of(filter(None, headings), 20) or 'it has no headings'}."
+            )
+        return headings.index(heading)
+
+    def _require_one_spelling(self, labels: set[str]) -> None:
+        seen: dict[str, str] = {}
+        for label in sorted(labels):
+            if (other := seen.setdefault(label.casefold(), label)) != label:
+                raise InputError(
+                    f"{str(self.path)!r} has the classes {other!r} and {label!r}. Spell each class "
+                    "one way."
+                )
+
+
+def _separator(lines: list[str]) -> str | None:
+    """The first of tab, semicolon and comma that most lines have; None for a list with spaces."""
+    unquoted = [re.sub(r'"[^"]*"', "", line) for line in lines]
+    return next((s for s in "\t;," if sum(s in line for line in unquoted) > len(lines) / 2), None)
+
+
+def _headed(pattern: re.Pattern[str], headings: list[str], among: list[int]) -> list[int]:
+    return [k for k in among if pattern.fullmatch(headings[k].lower())]
+
+
+def _has_ending(cell: str) -> bool:
+    return has_image_suffix(Path(cell))
+
+
+def _plain_number(cell: str) -> str:
+    """A spreadsheet may have written 3 as 3.0."""
+    whole = _WHOLE_NUMBER.fullmatch(cell)
+    return whole[1] if whole else cell
+
+
+def _ticks(cells: list[str], columns: list[int]) -> int:
+    return sum(_plain_number(cells[k]) == "1" for k in columns)
+
+
+def _label(by_heading: dict[str, str], where: str) -> str:
+    if len(by_heading) > 1:
+        return next(name for name, cell in by_heading.items() if _plain_number(cell) == "1")
+    (cell,) = by_heading.values()
+    if not cell:
+        raise InputError(f"{where} has no class for its image. Add it, or remove the line.")
+    return _plain_number(cell)
+
+
+def _the_file(cell: str, known: Known, where: str) -> Path:
+    if not (found := _files_called(cell, known)):
+        namesakes = _files_called(cell.rpartition(".")[0], known)
+        hint = f", but it has {namesakes[0].as_posix()!r}" if namesakes else ""
+        raise InputError(
+            f"{where} names {cell!r}, and the folder has no such image{hint}. Correct the name, or "
+            "remove the line."
+        )
+    if found[1:]:
+        raise InputError(
+            f"{where} names {cell!r}, which fits {some_of(map(str, found))}. Write its path from "
+            "the top of the folder."
+        )
+    return found[0]
 
 
 def _plain(name: str) -> str:
     return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
 
 
-def _by_every_name(files: Sequence[Path]) -> dict[str, list[Path]]:
+def _by_every_name(files: Sequence[Path]) -> Known:
     """A file goes by its path or, failing that, by its name, with or without the extension."""
     short = defaultdict(list)
     for file in files:
@@ -65,7 +240,7 @@ def _by_every_name(files: Sequence[Path]) -> dict[str, list[Path]]:
     return short | {_plain(file.as_posix()): [file] for file in files}
 
 
-def _files_called(cell: str, known: dict[str, list[Path]]) -> list[Path]:
+def _files_called(cell: str, known: Known) -> list[Path]:
     """A path may start above the folder."""
     parts = _plain(cell).split("/")
     for start in range(len(parts)):
@@ -74,66 +249,3 @@ def _files_called(cell: str, known: dict[str, list[Path]]) -> list[Path]:
         if fitting := [f for f in found if not start or _plain(f.as_posix()) == ending]:
             return fitting
     return []
-
-
-def _names_a_file(cell: str, known: dict[str, list[Path]]) -> bool:
-    return bool(_files_called(cell, known)) or has_image_suffix(Path(cell))
-
-
-def _table(path: Path, known: dict[str, list[Path]]) -> tuple[list[Row], int]:
-    """The rows and the column of file names, by the separator under which most files are named."""
-    if not path.exists() or path.is_dir():
-        raise InputError(f"There is no table of labels {str(path)!r}. Give a CSV file.")
-    try:
-        text = unicodedata.normalize("NFC", path.read_text("utf-8-sig"))
-        tables = [_rows(text, separator) for separator in ",;\t"]
-    except (UnicodeDecodeError, csv.Error):
-        raise InputError(f'{str(path)!r} is not CSV in UTF-8. Save it as "CSV UTF-8".') from None
-
-    def evidence(choice: tuple[list[Row], int]) -> tuple[int, int]:
-        """How many files a column names in full, and in any way. A bare 3 may mean 3.jpg."""
-        rows, column = choice
-        naming = {cells[column] for _, cells in rows if _files_called(cells[column], known)}
-        return sum(has_image_suffix(Path(cell)) for cell in naming), len(naming)
-
-    choices = [(rows, k) for rows in tables if rows for k in range(len(rows[0][1]))]
-    if not choices or not any(evidence(best := max(choices, key=evidence))):
-        raise InputError(
-            f"No column of {str(path)!r} names the folder's images. Give each a line of UTF-8 with "
-            f"its file and its class, as in: {next(iter(known.values()))[0].as_posix()},cat"
-        )
-    rivals = [k for rows, k in choices if rows is best[0] and evidence((rows, k)) == evidence(best)]
-    if rivals[1:] and not evidence(best)[0]:
-        raise InputError(
-            f"Two columns of {str(path)!r} could name the images. Write the names with their "
-            "extensions, or remove one."
-        )
-    return best
-
-
-def _rows(text: str, separator: str) -> list[Row]:
-    """Those that are not empty, all of one width."""
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    width = max((len(cells) for _, cells in rows), default=0)
-    return [(line, cells + [""] * (width - len(cells))) for line, cells in rows if any(cells)]
-
-
-def _class_column(path: Path, header: list[str], rows: list[Row], names: int) -> int:
-    filled = {k for _, cells in rows for k, cell in enumerate(cells) if cell and k != names}
-    headed = [k for k in filled if header and header[k].lower() in _HEADINGS]
-    if len(filled) == 1 or len(headed) == 1:
-        return min(headed or filled)
-    raise InputError(
-        f"{str(path)!r} has {len(filled)} columns beside the file names, as in {rows[0][1]}. Keep "
-        'one column of classes, or head just one of them "label".'
-    )
-
-
-def _require_one_spelling(path: Path, labels: set[str]) -> None:
-    seen: dict[str, str] = {}
-    for label in sorted(labels):
-        if (other := seen.setdefault(label.casefold(), label)) != label:
-            raise InputError(
-                f"{str(path)!r} has the classes {other!r} and {label!r}. Spell each class one way."
-            )

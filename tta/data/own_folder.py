@@ -31,6 +31,9 @@ class OwnFolder:
     files: Annotated[LabelledFiles, Field(exclude=True)] = field(
         default=(), compare=False, repr=False
     )
+    white: Annotated[float | None, Field(exclude=True)] = field(
+        default=None, compare=False, repr=False
+    )
 
     @property
     def name(self) -> str:
@@ -41,9 +44,9 @@ class OwnFolder:
         title = f"a folder of {self.images:,} images ({self.content[:8]}) at {self.side} px"
         return Dataset(title, self.classes, self.images, self.side, has_training_split=False)
 
-    def load(self, data: Path) -> LabelledImages:
+    def load(self, cache: Path) -> LabelledImages:
         """Each image resized by its shorter side and cropped to a square. That is done once."""
-        path = data / self.name / "images.npy"
+        path = cache / self.name / "images.npy"
         labels = np.array([label for _, label, _ in self.files], np.int64)
         if not self.files:
             raise InputError("A record does not say where its folder is. Make the run anew.")
@@ -57,34 +60,34 @@ class OwnFolder:
         return LabelledImages(images, labels)
 
     def _square(self, file: str, digest: bytes) -> Image.Image:
-        image = read_photo(Path(file))
+        image = read_photo(Path(file), self.white)
         if hashlib.sha1(image.tobytes()).digest() != digest:
             raise InputError(f"{file!r} has changed since its runs were made. Make them anew.")
         return ImageOps.fit(image, (self.side, self.side), Image.Resampling.BILINEAR)
 
 
-def scan(root: Path, classes: int, names: Classes, side: int) -> OwnFolder:
+def scan(root: Path, classes: int, names: Classes, side: int, white: float | None) -> OwnFolder:
     """Number the subfolders as `tta compare` does. Images are decoded only if any has changed."""
     listed = class_names(names, classes)
     stamps = tuple(_stamp(root / file) for file in list_folder(root).images)
-    files = _labelled_files(root, classes, tuple(listed or ()), stamps)
+    files = _labelled_files(root, classes, tuple(listed or ()), white, stamps)
     content = short_hash(repr([(label, digest) for _, label, digest in files]))
-    return OwnFolder(content, len(files), classes, side, files)
+    return OwnFolder(content, len(files), classes, side, files, white)
 
 
 def count(root: Path) -> int:
     return len(list_folder(root).images)
 
 
-def usual_side(root: Path) -> int:
+def usual_side(root: Path, white: float | None) -> int:
     """For a model that does not say: the images' own, if all are one small square; else 224."""
-    return _usual_side(tuple(_stamp(root / file) for file in list_folder(root).images))
+    return _usual_side(tuple(_stamp(root / file) for file in list_folder(root).images), white)
 
 
 @functools.lru_cache(maxsize=4)
-def _usual_side(stamps: tuple[tuple[Any, ...], ...]) -> int:
+def _usual_side(stamps: tuple[tuple[Any, ...], ...], white: float | None) -> int:
     with our_pixel_limit():
-        sizes = (read_photo(path).size for path, *_ in stamps)
+        sizes = (read_photo(path, white).size for path, *_ in stamps)
         width, height = next(sizes)
         alike = width == height < 224 and all(size == (width, height) for size in sizes)
     return width if alike else 224
@@ -96,9 +99,13 @@ def _stamp(path: Path) -> tuple[object, ...]:
 
 @functools.lru_cache(maxsize=4)
 def _labelled_files(
-    root: Path, classes: int, names: tuple[str, ...], stamps: tuple[object, ...]
+    root: Path,
+    classes: int,
+    names: tuple[str, ...],
+    white: float | None,
+    stamps: tuple[object, ...],
 ) -> LabelledFiles:
-    folder = Folder(root, transform=lambda image: image)
+    folder = Folder(root, transform=lambda image: image, white=white)
     numbers = folder.numbering(classes, list(names) or None)
     with our_pixel_limit():
         digests = folder.check()

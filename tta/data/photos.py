@@ -1,7 +1,7 @@
 """Image files as people have them: finding those in a folder, and reading one as 8-bit RGB."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from tta.errors import InputError
 
 MAX_PIXELS = 300_000_000  # the largest phone and studio sensors have 200 million
 MAX_ASPECT = 200  # resizing a thinner strip by its short side would take gigabytes
+_WHITE = 65535
 
 # Only these decoders run, whatever a file is called. Others, such as EPS, start programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
@@ -77,15 +78,21 @@ def our_pixel_limit() -> Iterator[None]:
         Image.MAX_IMAGE_PIXELS = before
 
 
-def read_photo(path: Path) -> Image.Image:
-    """The file's first frame, upright, as RGB on a white ground."""
+def read_photo(path: Path, white: float | None = None) -> Image.Image:
+    """The file's first frame, as `as_rgb` gives it, and upright."""
     try:
         if not path.is_file():  # a pipe would never end
             raise ValueError("it is a broken link, or not a plain file")
         with Image.open(path, formats=_FORMATS) as image:
             _require_reasonable(*image.size)
+            deep_colour = image.mode[0] != "I" and any(";16" in str(t[3]) for t in image.tile)
+            if deep_colour and white not in (None, _WHITE):
+                raise ValueError("only the top 8 of its 16 bits can be read, since it has colour")
             image.load()
-            return as_rgb(ImageOps.exif_transpose(image))
+            picture = as_rgb(ImageOps.exif_transpose(image), white)
+            if deep_colour:
+                picture.info["brightest"] = np.asarray(picture).max() / 255
+            return picture
     except Image.UnidentifiedImageError:
         cause = "it is not a JPEG, PNG, WebP, BMP or TIFF image"
     except Exception as error:  # decoders raise many kinds
@@ -100,14 +107,27 @@ def _require_reasonable(width: int, height: int) -> None:
         raise ValueError(f"at {width} × {height} pixels, its sides differ over {MAX_ASPECT}-fold")
 
 
-def as_rgb(image: Image.Image) -> Image.Image:
+def require_full_range(brightest: Iterable[float]) -> None:
+    """Cameras store 10, 12 or 14 bits in 16, and the file does not say which."""
+    if (share := max(brightest, default=1)) <= 0.25:
+        raise InputError(
+            f"No pixel of the 16-bit or floating-point images is over {share:.1%} of white, so "
+            "they would be almost black. Give the value of white as --white (in Python, white=): "
+            f"4095 for 12 bits, or {_WHITE} if they really are so dark."
+        )
+
+
+def as_rgb(image: Image.Image, white: float | None = None) -> Image.Image:
+    """8 bits on a white ground. One of more bits has its peak, of 1, in `info["brightest"]`."""
     if image.mode[0] in "IF":  # Pillow would clip these at 255, not scale them
-        values, white = np.asarray(image), 1 if image.mode == "F" else 65535
+        values, white = np.asarray(image), white or (1 if image.mode == "F" else _WHITE)
         if not 0 <= values.min() <= values.max() <= white:
             raise ValueError(
-                f"its values run from {values.min()} to {values.max()}, not 0 to {white}"
+                f"its values run from {values.min()} to {values.max()}, not 0 to {white:g}. "
+                "--white (in Python, white=) sets that"
             )
         image = Image.fromarray((values * np.float32(255 / white)).round().astype(np.uint8))
+        image.info["brightest"] = values.max() / white
     if image.has_transparency_data:
         ground = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(ground, image.convert("RGBA"))

@@ -2,10 +2,12 @@
 
 import bisect
 import hashlib
+import math
 import os
 import re
 from collections.abc import Callable, Iterable, Sized
 from concurrent.futures import ThreadPoolExecutor
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,7 @@ from torch.utils.data import ConcatDataset, DataLoader, IterableDataset, Subset
 from tqdm import tqdm
 
 from tta.data.class_names import number_folders
-from tta.data.photos import as_rgb, list_folder, read_photo
+from tta.data.photos import as_rgb, list_folder, read_photo, require_full_range
 from tta.errors import InputError, note, some_of
 
 Transform = Callable[[Any], Tensor]
@@ -29,8 +31,8 @@ _DECODERS = min(4, os.cpu_count() or 1)
 class Folder:
     """Every image under a folder, in an order that depends on the pictures and not their names."""
 
-    def __init__(self, root: Path, transform: Transform) -> None:
-        self.root, self.transform = root.expanduser(), transform
+    def __init__(self, root: Path, transform: Transform, white: float | None = None) -> None:
+        self.root, self.transform, self.white = root.expanduser(), transform, _white(white)
         self.listing = list_folder(self.root)
         self.files = self.listing.images
         if others := [path.as_posix() for path in self.listing.others]:
@@ -52,10 +54,13 @@ class Folder:
 
         That sorts the files by a digest of their pixels. The digests are returned in that order.
         """
+        brightest: list[float] = []
 
         def digest(file: Path) -> bytes | str:
             try:
-                return hashlib.sha1(read_photo(self.root / file).tobytes()).digest()
+                picture = read_photo(self.root / file, self.white)
+                brightest.extend(_brightest(picture))
+                return hashlib.sha1(picture.tobytes()).digest()
             except InputError as error:
                 return str(error)
 
@@ -70,6 +75,8 @@ class Folder:
                 f"{len(broken)} of {len(self)} images cannot be read. Repair, convert or remove "
                 f"them:{''.join(broken)}"
             )
+        if self.white is None:
+            require_full_range(brightest)
         self.files = [file for _, file in sorted(zip(results, self.files, strict=True))]
         return sorted(result for result in results if isinstance(result, bytes))
 
@@ -78,7 +85,7 @@ class Folder:
             return list(pool.map(self._image, indices))
 
     def _image(self, index: int) -> Tensor:
-        return _ready(self.transform(read_photo(self.root / self.files[index])))
+        return _ready(self.transform(read_photo(self.root / self.files[index], self.white)))
 
     def numbering(self, count: int, names: list[str] | None) -> dict[str, int]:
         """Each top-level folder's index among the model's `count` outputs."""
@@ -118,7 +125,10 @@ class Folder:
 class Samples:
     """Pairs of an image and a label: a Dataset's, or those of two tensors."""
 
-    def __init__(self, data: Any, transform: Transform | None, fallback: Transform) -> None:
+    def __init__(
+        self, data: Any, transform: Transform | None, fallback: Transform, white: float | None
+    ) -> None:
+        self.white = _white(white)
         self.data, self.transform, self.fallback = data, transform, fallback
         self.pair = isinstance(data, tuple | list) and len(data) == 2 and hasattr(data[0], "shape")
         streamed = isinstance(data, DataLoader | IterableDataset | Tensor | np.ndarray)
@@ -165,7 +175,13 @@ class Samples:
         """Each sample's index among the model's `count` outputs."""
         origins = {id(data): data for data in map(self.origin, range(len(self)))}
         numbers = {key: _renumbering(data, count, names) for key, data in origins.items()}
-        labels = np.array([_label(self._sample(k)[1]) for k in range(len(self))])
+        given, brightest = [], []
+        for image, label in map(self._sample, range(len(self))):
+            given.append(_label(label))
+            if isinstance(image, Image.Image) and not (self.transform or self.white):
+                brightest += _brightest(as_rgb(image))
+        require_full_range(brightest)
+        labels = np.array(given)
         for k, label in enumerate(labels):
             labels[k] = numbers[id(self.origin(k))].get(label, label)
         if names and not any(numbers.values()):
@@ -186,9 +202,20 @@ class Samples:
         return sample[0], sample[1]
 
     def _image(self, image: Any) -> Tensor:
-        if isinstance(image, Image.Image):
-            return _ready(self.transform(image) if self.transform else self.fallback(as_rgb(image)))
+        if isinstance(image, Image.Image) and not self.transform:
+            return _ready(self.fallback(as_rgb(image, self.white)))
         return _ready(self.transform(image) if self.transform else image)
+
+
+def _white(white: Any) -> float | None:
+    if white is not None and not (isinstance(white, Real) and 0 < float(white) < math.inf):
+        raise InputError(f"white is {white!r}. Give a number above 0, such as 4095 for 12 bits.")
+    return None if white is None else float(white)
+
+
+def _brightest(picture: Image.Image) -> list[float]:
+    """Nothing for one that came in 8 bits."""
+    return [picture.info["brightest"]] if "brightest" in picture.info else []
 
 
 def _renumbering(data: Any, count: int, names: list[str] | None) -> dict[int, int]:

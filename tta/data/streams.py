@@ -31,6 +31,8 @@ class Stream:
     order: Order = "shuffled"
     passes: int | None = None  # the set holds so many copies, which come in turn
     concentration: float | None = None  # δ of the order "dirichlet"
+    # Only these classes come, each with a number of images in proportion to its share.
+    class_shares: tuple[tuple[int, float], ...] | None = None
 
     @property
     def label_shift(self) -> bool:
@@ -50,6 +52,11 @@ class Stream:
         """Which images each batch holds."""
         self.require(len(labels), int(labels.max()) + 1)
         copies = np.split(np.arange(len(labels)), self.passes or 1)
+        if self.class_shares:
+            copies = [
+                copy[_in_shares(labels[copy], dict(self.class_shares), seed)] for copy in copies
+            ]
+            self.require(sum(map(len, copies)), len(self.class_shares))
         order = np.concatenate(
             [c[self._order(labels[c], seed + (k << 32))] for k, c in enumerate(copies)]
         )
@@ -96,6 +103,15 @@ class _Joined:
 
 def in_stored_order(test_set: TestSet, images: int, batch_size: int) -> Iterator[Batch]:
     return Stream(images, batch_size, "stored").batches(test_set, seed=0)
+
+
+def _in_shares(labels: NDArray[np.integer], shares: dict[int, float], seed: int) -> NDArray:
+    """The class with the largest share keeps all of its images, and the others fewer."""
+    rng, kept = np.random.default_rng([seed, 2]), []
+    for label, share in shares.items():
+        members = rng.permutation(np.flatnonzero(labels == label))
+        kept.append(members[: round(len(members) * share / max(shares.values()))])
+    return np.sort(np.concatenate(kept))
 
 
 def class_by_class(labels: NDArray[np.integer], seed: int) -> NDArray[np.int64]:

@@ -25,7 +25,10 @@ class RunsFailed(InputError):
 
 
 def missing(runs: Iterable[Run], workspace: Workspace, fresh: bool = False) -> list[Run]:
-    return [run for run in dict.fromkeys(runs) if fresh or not workspace.store.find(run)]
+    absent = [run for run in dict.fromkeys(runs) if fresh or not workspace.store.find(run)]
+    for run in () if fresh else absent:
+        workspace.store.require_room_for(run)
+    return absent
 
 
 def prepare(runs: list[Run], workspace: Workspace, launcher: Local | Slurm) -> None:
@@ -36,8 +39,8 @@ def prepare(runs: list[Run], workspace: Workspace, launcher: Local | Slurm) -> N
     paired = (run.shift for run in runs if run.probe and run.probe.name not in ONE_SIDED)
     models = {run.model.name: run.model for run in runs}.values()
     _require_all(
-        *(partial(shift.require, workspace.data) for shift in dict.fromkeys(shifts)),
-        *(partial(shift.clean, workspace.data) for shift in dict.fromkeys(paired)),
+        *(partial(shift.require, workspace.data_for(shift)) for shift in dict.fromkeys(shifts)),
+        *(partial(shift.clean, workspace.data_for(shift)) for shift in dict.fromkeys(paired)),
         *(partial(clean_set, name, workspace.data, facts) for name, facts in clean.items()),
         *(partial(workspace.require_model, model) for model in models),
     )

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from tta.layers.copies import working_copy
 from tta.models.architectures.backbones import from_timm
 from tta.models.published import CHECKPOINTS
 from tta.models.recipes import Pretrained, Recipe, WeightFile
@@ -81,4 +80,4 @@ def _untrained(model: ModelSpec) -> nn.Module | None:
         return from_timm(source.timm_name, pretrained=False)
     if isinstance(source, WeightFile):
         return CHECKPOINTS[model.name].build()
-    return None if model.module is None else working_copy(model.module).float()
+    return model.snapshot.load().float() if model.snapshot else None

@@ -123,6 +123,12 @@ class Notebook:
 def find_notebooks(prefixes: list[str] | None = None, folder: Path = NOTEBOOKS) -> list[Notebook]:
     """Those that the prefixes name, each of which must fit one only; with no prefix, all."""
     paths = {path.stem: path for path in sorted(folder.glob("[!._]*.py"))}
+    for given in map(Path, prefixes or ()):
+        if given.is_file() and not any(given.samefile(path) for path in paths.values()):
+            raise InputError(
+                f"{str(given)!r} is not one of the book's notebooks. Execute it with "
+                "`jupytext --to ipynb` and `papermill`."
+            )
     names = []
     for prefix in (Path(given).name.removesuffix(".py") for given in prefixes or paths):
         matches = (

@@ -21,25 +21,17 @@ _TOP_OF_TRANSFORMER = re.compile(
 )
 
 
-def logits_of(output: Any, single: bool = False) -> Tensor:
-    """The logits in a model's output: a tensor, `.logits`, `["out"]` or a tuple's first item.
-
-    For a `single` image, a model that calls `squeeze()` has lost the batch's axis.
-    """
+def logits_of(output: Any) -> Tensor:
+    """The logits in a model's output: a tensor, `.logits`, `["out"]` or a tuple's first item."""
     logits = getattr(output, "logits", output)
     if isinstance(logits, Mapping):
         logits = logits.get("logits", logits.get("out"))
     elif isinstance(logits, tuple | list) and logits:
         logits = logits[0]
-    if single and isinstance(logits, Tensor) and logits.ndim == 1:
-        logits = logits[None]
-    if not isinstance(logits, Tensor) or logits.ndim < 2 or logits.shape[1] < 2:
-        found = (
-            f"shape {tuple(logits.shape)}" if isinstance(logits, Tensor) else type(output).__name__
-        )
+    if not isinstance(logits, Tensor) or not logits.is_floating_point():
+        found = logits.dtype if isinstance(logits, Tensor) else type(output).__name__
         raise InputError(
-            f"The model returned {found}. Make it return logits for at least two classes, N × K or "
-            "N × K × H × W, as a tensor or as `.logits`."
+            f"The model returned {found}. Make it return logits, as a tensor or as `.logits`."
         )
     return widen(logits)
 
@@ -83,7 +75,8 @@ def linear_layers(model: nn.Module) -> list[LinearLayer]:
     return [module for module in model.modules() if isinstance(module, LinearLayer)]
 
 
-def find_classifier(
+@torch.enable_grad()
+def last_linear_layers(
     model: nn.Module, to_logits: Callable[[Tensor], Tensor], images: Tensor
 ) -> list[LinearLayer]:
     """The linear layers that write the logits, whatever their names: usually one, maybe none.
@@ -99,7 +92,7 @@ def find_classifier(
 
     hooks = [layer.register_forward_hook(cut) for layer in linear_layers(model)]
     try:
-        logits = to_logits(images)
+        logits = to_logits(images.clone())
     finally:
         for hook in hooks:
             hook.remove()
@@ -107,9 +100,24 @@ def find_classifier(
         return []
     gradients = torch.autograd.grad(logits.sum(), [end for _, end in cuts], allow_unused=True)
     last = [layer for (layer, _), g in zip(cuts, gradients, strict=True) if g is not None]
-    if any(len(layer.weight) != logits.shape[1] for layer in last):
-        return []
     return list(dict.fromkeys(last))
+
+
+@contextmanager
+def first_row_raised(layer: LinearLayer) -> Iterator[None]:
+    """In the block, the first of the layer's outputs is higher than it should be."""
+
+    def raised(_: Any, inputs: Any, output: Tensor) -> Tensor:
+        output = output.clone()
+        _channels_first(layer, output)[:, 0] += 10
+        return output
+
+    with layer.register_forward_hook(raised):
+        yield
+
+
+def _channels_first(layer: nn.Module, x: Tensor) -> Tensor:
+    return x.movedim(-1, 1) if isinstance(layer, nn.Linear) and x.ndim > 2 else x
 
 
 def classifier_weight(classifier: list[LinearLayer]) -> Tensor:
@@ -124,11 +132,13 @@ def classifier_weight(classifier: list[LinearLayer]) -> Tensor:
 
 @contextmanager
 def inputs_of(layers: list[LinearLayer]) -> Iterator[list[Tensor]]:
-    """What those layers read during the block."""
+    """What those layers read during the block, with the channels on axis 1."""
     inputs: list[Tensor] = []
-    hooks = [
-        layer.register_forward_pre_hook(lambda _, args: inputs.extend(args[:1])) for layer in layers
-    ]
+
+    def keep(layer: nn.Module, arguments: Any) -> None:
+        inputs.extend(_channels_first(layer, x) for x in arguments[:1])
+
+    hooks = [layer.register_forward_pre_hook(keep) for layer in layers]
     try:
         yield inputs
     finally:

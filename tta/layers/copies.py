@@ -4,13 +4,15 @@ import copy
 import weakref
 from collections.abc import Iterator
 from functools import partial
-from types import CellType, FunctionType
+from types import CellType, FunctionType, MethodType
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from tta.errors import InputError
+from tta.layers import anatomy
 
 _CHECKPOINTING = (
     "grad_checkpointing",
@@ -66,6 +68,27 @@ def deep_copy(model: nn.Module) -> nn.Module:
     return copied
 
 
+class keeping_off(TorchFunctionMode):
+    """In the block, any use of the original model's weights or statistics is refused.
+
+    `_untie` cannot find every way in which a copy's functions may lead back to the original.
+    """
+
+    def __init__(self, original: nn.Module) -> None:
+        super().__init__()
+        statistics = (x for layer in anatomy.batch_norms(original) for x in layer.buffers())
+        tensors = (*original.parameters(), *statistics)
+        self.tensors = weakref.WeakValueDictionary({id(tensor): tensor for tensor in tensors})
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if any(id(tensor) in self.tensors for tensor in _tensors_in([args, kwargs])):
+            raise InputError(
+                "Our copy of the model still calls a layer of your original, so adapting would "
+                "change yours. Put any replaced `forward` or hook in a subclass, and use `self`."
+            )
+        return func(*args, **(kwargs or {}))
+
+
 def _tensors_in(values: Any) -> Iterator[Tensor]:
     for value in values:
         if isinstance(value, Tensor):
@@ -100,6 +123,10 @@ def _rebound(value: Any, copies: dict[int, Any], outer: set[int]) -> Any:
 
     if isinstance(value, weakref.ref) and id(value()) in copies:
         return weakref.ref(copies[id(value())])
+    if isinstance(value, MethodType):
+        function, owner = moved(value.__func__), copies.get(id(value.__self__), value.__self__)
+        unmoved = function is value.__func__ and owner is value.__self__
+        return value if unmoved else MethodType(function, owner)
     if type(value) is partial:  # `deepcopy` has seen to its arguments
         return partial(moved(value.func), *value.args, **value.keywords)
     if not isinstance(value, FunctionType) or id(value) in outer:

@@ -101,11 +101,11 @@ def early_layers(count: int, momentum: float, store: bool) -> Substitutes:
     return _mode(normalise)
 
 
-def counting(calls: list[int]) -> Substitutes:
-    """As `STORED`, and adds an item to `calls` for each BatchNorm layer that runs."""
+def counting(sizes: list[int]) -> Substitutes:
+    """As `STORED`. Each BatchNorm layer that runs adds to `sizes` the pixels in one of its maps."""
 
     def normalise(x: Tensor, mean: Tensor, var: Tensor, w: Any, b: Any, eps: float) -> Tensor:
-        calls.append(1)
+        sizes.append(math.prod(x.shape[2:]))
         return F.batch_norm(x, mean, var, w, b, False, 0, eps)
 
     return _mode(normalise)

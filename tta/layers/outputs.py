@@ -1,4 +1,4 @@
-"""Making sure that what a model returns is its logits, and undoing a softmax at its end."""
+"""Making sure that what a model returns is its logits, and undoing a softmax or sigmoid."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +9,10 @@ from torch import Tensor, nn
 
 from tta.errors import InputError
 from tta.layers import anatomy
+from tta.layers.readout import Readout
 from tta.substitution import Substitutes, substituting
+
+Functions = tuple[Callable[..., Any], ...]
 
 _SOFTMAXES = (
     *(F.softmax, torch.softmax, Tensor.softmax),
@@ -19,9 +22,7 @@ _SIGMOIDS = (torch.sigmoid, Tensor.sigmoid, F.sigmoid)
 _HEADS = ("fc", "head", "heads", "classifier")
 
 
-def keeping_last_input(
-    functions: tuple[Callable[..., Any], ...], kept: list[Tensor]
-) -> Substitutes:
+def keeping_last_input(functions: Functions, kept: list[Tensor]) -> Substitutes:
     """The same functions, which also leave their last input in `kept`."""
 
     def keeping(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -34,31 +35,46 @@ def keeping_last_input(
     return {function: keeping(function) for function in functions}
 
 
-def keeping_softmax_input(kept: list[Tensor]) -> Substitutes:
-    return keeping_last_input(_SOFTMAXES, kept)
-
-
-def ends_in_softmax(model: nn.Module, images: Tensor) -> bool:
-    """Whether the input of its last softmax is its logits. Other kinds of output are refused."""
+def final_squashing(model: nn.Module, images: Tensor) -> Functions:
+    """The functions whose last input is the model's logits; none if it returns those itself."""
     softmaxed: list[Tensor] = []
-    squashed: list[Tensor] = []
-    watching = {**keeping_softmax_input(softmaxed), **keeping_last_input(_SIGMOIDS, squashed)}
+    sigmoided: list[Tensor] = []
+    watching = {
+        **keeping_last_input(_SOFTMAXES, softmaxed),
+        **keeping_last_input(_SIGMOIDS, sigmoided),
+    }
     with torch.no_grad(), substituting(watching):
         output = anatomy.logits_of(model(images.clone()))
-    if any(
-        _close(output, z.softmax(1)) or _close(output, z.log_softmax(1))
-        for z in _like(output, softmaxed)
-    ):
-        return True
+    for z in (z.to(output) for z in softmaxed if z.shape == output.shape):
+        for axis in range(1, z.ndim):
+            if _close(output, z.softmax(axis)) or _close(output, z.log_softmax(axis)):
+                return _SOFTMAXES
+    for z in (z.to(output) for z in sigmoided if z.numel() == output.numel()):
+        if _close(output.flatten(), z.sigmoid().flatten()):
+            return _SIGMOIDS
+    return ()
+
+
+def require_logits(
+    to_logits: Callable[[Tensor], Tensor], images: Tensor, squashing: Functions, readout: Readout
+) -> None:
+    """Refuse probabilities from which the logits cannot be recovered."""
     remedy = "Make it return the logits, as they leave its classifier."
-    if any(_close(output, z.sigmoid()) for z in _like(output, squashed)):
-        raise InputError(f"The model ends in a sigmoid, and these methods need logits. {remedy}")
-    if kind := _kind_of_distribution(output):
-        with torch.no_grad():  # logits may add up to one by chance, but not twice
-            again = anatomy.logits_of(model(images + 0.1))
-        if _kind_of_distribution(again):
-            raise InputError(f"The model returns {kind}, of no single softmax. {remedy}")
-    return False
+    if squashing is _SIGMOIDS and readout.outputs > 1:
+        raise InputError(
+            f"The model ends in a sigmoid of {readout.outputs} outputs, and these methods need "
+            f"logits. {remedy}"
+        )
+    if squashing or readout.outputs == 1:
+        return
+
+    @torch.no_grad()
+    def kind_for(inputs: Tensor) -> str:
+        return _kind_of_distribution(to_logits(inputs).movedim(readout.class_axis or 1, 1))
+
+    # Logits may add up to one by chance, but not twice.
+    if (kind := kind_for(images.clone())) and kind_for(images + 0.1):
+        raise InputError(f"The model returns {kind}, of no single softmax. {remedy}")
 
 
 def _kind_of_distribution(output: Tensor) -> str:
@@ -68,22 +84,18 @@ def _kind_of_distribution(output: Tensor) -> str:
     return "log-probabilities" if _close(output.exp().sum(1), torch.ones_like(total)) else ""
 
 
-def _like(output: Tensor, tensors: list[Tensor]) -> list[Tensor]:
-    return [tensor.to(output) for tensor in tensors if tensor.shape == output.shape]
-
-
 def _close(first: Tensor, second: Tensor) -> bool:
     return first.allclose(second, rtol=1e-5, atol=1e-6)
 
 
-def require_logits_of_these_images(model: nn.Module, images: Tensor) -> None:
-    """Refuse features in the place of logits, and an answer that was left by an earlier pass."""
+def gradient_reaches_images(model: nn.Module, images: Tensor) -> bool:
+    """On the way, it refuses features in the place of logits, and an earlier pass's answer."""
     start = images.detach().clone().requires_grad_()
     with torch.enable_grad(), anatomy.inputs_of(anatomy.linear_layers(model)) as read:
         try:
             output = model(start.clone())
         except RuntimeError:  # it has no gradient to follow, as when it calls `.numpy()`
-            return
+            return False
         logits = anatomy.logits_of(output)
         if _feeds_another_output(logits, output, read):
             raise InputError(
@@ -91,7 +103,7 @@ def require_logits_of_these_images(model: nn.Module, images: Tensor) -> None:
                 "features. Return the logits first, or alone."
             )
         if _leads_to(start, [logits]):
-            return
+            return True
     with torch.no_grad():
         other = anatomy.logits_of(model(0.5 * images.flip(0) + 0.25))
     if logits.equal(other) and len(logits.unique(dim=0)) > 1:
@@ -99,6 +111,7 @@ def require_logits_of_these_images(model: nn.Module, images: Tensor) -> None:
             "Our copy of the model gives the same logits for any images. Something in it, such as "
             "a hook, still writes to your original. Keep that as a method of the model, on `self`."
         )
+    return False
 
 
 def _feeds_another_output(logits: Tensor, output: Any, read: list[Tensor]) -> bool:

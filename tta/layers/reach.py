@@ -58,12 +58,15 @@ def require_batch_statistics(model: nn.Module, images: Tensor) -> None:
         if layer not in asked:
             raise InputError(
                 f"The layer {_name(model, layer)} does its own arithmetic, so it would go on using "
-                "its stored statistics. Make it call `F.batch_norm`, or use source or t3a."
+                "its stored statistics. Make it call `F.batch_norm`, or use source or steady."
             )
 
 
-def require_no_recomputing(model: nn.Module, images: Tensor) -> None:
-    """Refuse activation checkpointing where it would hide a layer, or repeat it in another mode."""
+def beyond_gradients(model: nn.Module, images: Tensor) -> list[str]:
+    """The names of the trainable tensors that a pass uses, but no gradient reaches.
+
+    It refuses activation checkpointing that would hide a layer, or repeat it in another mode.
+    """
     layers = [module for module in model.modules() if list(module.parameters(False))]
     with torch.enable_grad(), _calls_of(layers) as calls, suppress(RuntimeError):
         logits = anatomy.logits_of(model(images.detach().clone().requires_grad_().clone()))
@@ -76,6 +79,10 @@ def require_no_recomputing(model: nn.Module, images: Tensor) -> None:
                     f"The layer {_name(model, layer)} runs under activation checkpointing, which "
                     "hides it from adaptation. Build the model without `torch.utils.checkpoint`."
                 )
+    used = {p for layer, _, _ in calls for p in layer.parameters(False) if p.requires_grad}
+    names = [name for name, p in model.named_parameters() if p in used and p.grad is None]
+    model.zero_grad()
+    return names
 
 
 def false_norms(model: nn.Module, images: Tensor) -> set[nn.Module]:

@@ -2,10 +2,10 @@
 
 import copy
 import itertools
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,28 +13,31 @@ import torch
 from torch import Tensor, nn
 
 from tta.errors import AdaptationWarning, InputError, require_seed
+from tta.files import weight_hash
 from tta.hardware import autocast, choose_precision
 from tta.layers import anatomy, norms, outputs, reach
-from tta.layers.copies import working_copy
+from tta.layers.copies import keeping_off, working_copy
+from tta.layers.readout import Classes, as_groups
 from tta.methods import plain_values, saved_state
 from tta.methods.base import Learner, Method, Need
 from tta.methods.batches import usual_peak
 from tta.methods.custom import OwnMethod
-from tta.methods.identity import code_hash, python_version, weight_hash
 from tta.methods.network import Network
 from tta.methods.normalisation import Channels, normalisation
 from tta.methods.options import Setting
-from tta.methods.registry import METHODS, Choice, choose
+from tta.methods.refusals import require_met
+from tta.methods.registry import Choice, choose
 from tta.methods.shot_offline import OfflineShot
 from tta.methods.source import Source
 from tta.methods.steady import Steady
 from tta.methods.undo import Undo
 from tta.methods.watch import Watch
+from tta.snapshot import code_hash
 
 
 def adapt(
     model: nn.Module,
-    method: str | OwnMethod,
+    method: str | OwnMethod = "steady",
     protocol: str = "standard",
     seed: int = 0,
     precision: str = "float32",
@@ -42,6 +45,7 @@ def adapt(
     mean: Channels = None,
     std: Channels = None,
     clean_images: Tensor | None = None,
+    classes: Classes = None,
     **options: Any,
 ) -> "Adapter":
     """Wrap a copy of `model` so that each call predicts a batch and adapts to it.
@@ -49,18 +53,19 @@ def adapt(
     Args:
         model: any module that returns logits. It is never changed.
         method: a name from `list_methods()`, a subclass of `Method` or `Learner`, or a function
-            from N × K logits to a loss.
+            from N × K logits to a loss. The default is made to do no harm, whatever the stream.
         protocol: whose defaults to use: "standard", "ttab", "imagenet", "continual" or "oasis".
         seed: of everything that the method draws at random.
         precision: "float32", "bfloat16", or "auto" for the fastest that is safe here.
         mean, std: the normalisation that the images already have, for methods that augment.
             The default is what the weights carry (`model.pretrained_cfg`), else none.
         clean_images: source images ready to feed, for EATA's Fisher term and AEA's oracle.
+        classes: the outputs among which to answer and adapt, as [1, 9]; logit k is then for
+            `classes[k]`. A list of outputs is one class, as in [[151, 152], [281]].
         options: the method's own, such as `lr`.
     """
-    return Adapter(
-        model, choose(method, protocol, options), seed, precision, mean, std, clean_images
-    )
+    choice = choose(method, protocol, options)
+    return Adapter(model, choice, seed, precision, mean, std, clean_images, classes)
 
 
 def shot_offline(
@@ -84,13 +89,13 @@ def shot_offline(
 def count_classes(model: nn.Module, image: Tensor, dense: bool = False) -> int:
     """How many logits the model gives for an image or, if `dense`, for each of its pixels."""
     source, images = adapt(model, "source"), torch.stack([image, image])
-    logits = source(images)
+    logits = source(images).movedim(source.class_axis, 1)
     outputs.require_a_head(source.model, images.to(source._like()))
     if (logits.ndim > 2) != dense:
         wanted = "each pixel" if dense else "the whole image"
         raise InputError(
-            f"The model gives {tuple(logits.shape[1:])} values for an image. This needs one logit "
-            f"for each of two or more classes, for {wanted}; `tta.adapt` takes either."
+            f"The model gives {tuple(logits.shape[1:])} values for an image. This needs logits "
+            f"for {wanted}; `tta.adapt` takes either."
         )
     if not logits.softmax(1).isfinite().all():
         raise InputError("The unadapted model's logits are not finite. Check its weights.")
@@ -118,11 +123,16 @@ class Adapter:
         mean: Channels,
         std: Channels,
         clean_images: Tensor | None,
+        classes: Classes = None,
+        on_concern: Callable[[str], None] | None = _warn,  # None for a caller that has the labels
     ) -> None:
         self._choice, self._seed = choice, require_seed(seed)
+        self._groups, self._on_concern = as_groups(classes), on_concern
         with torch.inference_mode(False):
             self.model = working_copy(model)
             self._source_state = copy.deepcopy(self.model.state_dict())
+            self._source_extras = copy.deepcopy(plain_values.extras_of(self.model))
+        self._off_the_original = keeping_off(model)
         self._batch_norms = anatomy.batch_norms(self.model)
         self.precision = choose_precision(precision, self._like().device, self.model)
         self._mean, self._std, _ = normalisation(self.model, mean, std)
@@ -131,10 +141,8 @@ class Adapter:
         self._clean_images, self._usual_peak = clean_images, 0.0
         self._method: Method | None = None
         self._watch: Watch | None = None
-        # Who hears of harm. A caller that has the labels, and so knows better, sets None.
-        self._tell: Callable[[str], None] | None = _warn
         # The class count is unknown until a batch comes, but most mistakes can be refused now.
-        self._check(self._setting(classes=10, batch_size=64), self._missing())
+        require_met(choice, self._setting(classes=10, batch_size=64), self._met())
         self._show_mode()
 
     def __call__(self, images: Tensor) -> Tensor:
@@ -153,12 +161,19 @@ class Adapter:
             except BaseException:  # Ctrl-C too
                 undo.put_back()
                 raise
-            return logits.detach().to(images.device, torch.float32)
+            return logits.detach().movedim(1, self.class_axis).to(images.device, torch.float32)
+
+    @property
+    def class_axis(self) -> int:
+        """The axis of the logits that has the classes: the model's own, once a batch has come."""
+        return (self._method and self._method.network.readout.class_axis) or 1
 
     def _look_for_harm(self, method: Method, images: Tensor, logits: Tensor) -> None:
-        if self._tell and self._watch and (concern := self._watch.concern(method, images, logits)):
+        if not (self._on_concern and self._watch):
+            return
+        if concern := self._watch.concern(method, images, logits):
             self._watch = None
-            self._tell(
+            self._on_concern(
                 f"{self._choice.name} may be making this model worse: {concern}. The method "
                 '"steady" is made for such streams. With labels, `tta compare` can tell.'
             )
@@ -172,6 +187,7 @@ class Adapter:
             if not method.network.classifier:
                 raise InputError(f"observe needs {Need.CLASSIFIER.value}. Call adapter.model.")
             logits, features = method.network.with_features(x, method.mode)
+            logits = logits.movedim(1, self.class_axis)
             return logits.to(images.device, torch.float32), features.to(images.device).float()
 
     def export(self, batches: Iterable[Tensor]) -> nn.Module:
@@ -208,6 +224,7 @@ class Adapter:
         """Be exactly as new: weights, optimiser, memories, averages and random state."""
         with torch.inference_mode(False):
             self.model.requires_grad_(False).load_state_dict(self._source_state)
+            plain_values.load_extras(self.model, copy.deepcopy(self._source_extras))
         self._method, self._usual_peak = None, 0.0
 
     def state_dict(self) -> dict[str, Any]:
@@ -218,8 +235,12 @@ class Adapter:
             state["usual_peak"] = self._usual_peak
             state["settings"] = self._settings(method)
             state["changed"] = plain_values.changed_weights(self.model, self._source_state)
-            state["memory"] = plain_values.Writer(method, self._source_state).attributes()
-        return state
+            writer = plain_values.Writer(method, self._source_state, self._source_extras)
+            state["memory"], state["extras"] = (
+                writer.attributes(),
+                writer.extras(self.model, "model"),
+            )
+        return saved_state.sealed(state)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Continue exactly as the adapter that saved `state` would have.
@@ -229,12 +250,14 @@ class Adapter:
         saved_state.require_own(state, self._head)
         before, trained = dict(vars(self)), [p for p in self.model.parameters() if p.requires_grad]
         weights = plain_values.changed_weights(self.model, self._source_state)
+        extras = plain_values.extras_of(self.model)
         try:
             self._load(state)
         except Exception as error:
             self.reset()
             with torch.inference_mode(False):
                 plain_values.load_weights(self.model, weights, self._source_state)
+                plain_values.load_extras(self.model, extras)
                 for parameter in trained:
                     parameter.requires_grad_()
             vars(self).update(before)
@@ -250,7 +273,9 @@ class Adapter:
         with self._working(torch.zeros(state["first_batch"])) as (method, _), torch.no_grad():
             saved_state.require_same_settings(state["settings"], self._settings(method))
             plain_values.load_weights(self.model, state["changed"], self._source_state)
-            plain_values.Reader(method, self._source_state).attributes(state["memory"])
+            reader = plain_values.Reader(method, self._source_state)
+            reader.attributes(saved_state.memory_of(state, method.network.classes))
+            reader.extras(state.get("extras", {}), self.model, "model")
         self._usual_peak = float(state["usual_peak"])
 
     @cached_property
@@ -259,13 +284,17 @@ class Adapter:
             "format": saved_state.FORMAT,
             "method": self._choice.name,
             "code": code_hash(self._choice.function),
-            "python": python_version(),
+            "python": f"{sys.version_info.major}.{sys.version_info.minor}",
             "model": type(self.model).__name__,
             "weights": weight_hash(self._source_state),
         }
 
     def _settings(self, method: Method) -> dict[str, Any]:
-        images = {"mean": self._mean.flatten().tolist(), "std": self._std.flatten().tolist()}
+        images: dict[str, Any] = {
+            "mean": self._mean.flatten().tolist(),
+            "std": self._std.flatten().tolist(),
+        }
+        images["classes"] = self._groups and [list(group) for group in self._groups]
         return {"protocol": self._choice.protocol} | method.options.model_dump(mode="json") | images
 
     @property
@@ -317,39 +346,37 @@ class Adapter:
     def _start(self, images: Tensor) -> Method:
         mean, std = (t.to(images).clone() for t in (self._mean, self._std))
         example, self._first_batch = images[[0, -1]], list(images.shape)
-        network = Network(self.model, self.precision, mean, std, self._clean_images, example)
+        with self._off_the_original:
+            network = Network(
+                self.model, self.precision, mean, std, self._clean_images, example, self._groups
+            )
         setting = self._setting(network.classes, len(images))
-        self._check(setting, self._missing(network))
-        if self._choice.method.mode is not norms.STORED or issubclass(self._choice.method, Learner):
+        require_met(self._choice, setting, self._met(network))
+        kind = self._choice.method
+        if kind is not Steady and (kind.mode is not norms.STORED or issubclass(kind, Learner)):
             reach.require_batch_statistics(self.model, example.contiguous())
-        harmless = self._choice.method in (Source, Steady) or self._choice.method.offline
+        harmless = kind in (Source, Steady) or kind.offline
         self._watch = None if harmless else Watch(self._source_state)
-        return self._choice.method(network, self._choice.resolve(setting), self._seed)
+        return kind(network, self._choice.resolve(setting), self._seed)
 
     def _setting(self, classes: int, batch_size: int) -> Setting:
         transformer, clean = anatomy.is_transformer(self.model), self._clean_images is not None
         return Setting(classes, batch_size, transformer, bool(self._batch_norms), clean)
 
-    def _missing(self, network: Network | None = None) -> set[Need]:
+    def _met(self, network: Network | None = None) -> dict[Need, bool]:
+        """Which needs this model meets. Those that only a batch can show are left out till then."""
         met = {
-            Need.NORM: anatomy.norm_parameters(self.model),
-            Need.BATCH_NORM: self._batch_norms,
-            Need.CLASSIFIER: network.classifier if network else anatomy.linear_layers(self.model),
+            Need.NORM: bool(anatomy.norm_parameters(self.model)),
+            Need.BATCH_NORM: bool(self._batch_norms),
             Need.ROTATION_HEAD: hasattr(self.model, "rotation_logits"),
-            Need.WHOLE_IMAGE: not (network and network.dense),
             Need.CLEAN_IMAGES: self._clean_images is not None,
         }
-        return {need for need in Need if not met[need]}
-
-    def _check(self, setting: Setting, missing: set[Need]) -> None:
-        def unmet(choice: Choice) -> list[Need]:
-            needs = choice.method.needs(choice.resolve(setting))
-            return [need for need in Need if need in needs & missing]
-
-        if lacking := unmet(self._choice):
-            plain = replace(self._choice, options={})
-            able = [name for name, m in METHODS.items() if not unmet(replace(plain, method=m))]
-            raise InputError(
-                f"{self._choice.name} needs {lacking[0].value}. "
-                f"Methods that can run here: {', '.join(able)}."
-            )
+        if not network:
+            return met if anatomy.linear_layers(self.model) else met | {Need.CLASSIFIER: False}
+        return met | {
+            Need.CLASSIFIER: bool(network.classifier),
+            Need.WHOLE_IMAGE: not network.dense,
+            Need.PICTURES: network.takes_pictures,
+            Need.TILES: network.example.ndim == 4,
+            Need.INPUT_GRADIENT: network.has_input_gradient,
+        }

@@ -1,16 +1,17 @@
 """The base of every method. A method sees images and a model: never a label, a path or a logger."""
 
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim import SGD, Adam, AdamW, Optimizer
 
-from tta.errors import InputError
+from tta.errors import InputError, some_of
 from tta.layers import anatomy, norms, reach
 from tta.losses import as_rows
 from tta.methods.network import Network, as_features
@@ -19,6 +20,8 @@ from tta.substitution import Substitutes
 
 Gradients = Sequence[Tensor]
 AnyOptions = Options  # inside a method's class, `Options` names its own
+Value = TypeVar("Value")
+Module = TypeVar("Module", bound=nn.Module)
 
 
 class Need(Enum):
@@ -29,7 +32,20 @@ class Need(Enum):
     CLASSIFIER = "a linear layer that writes the logits, and this model has none"
     ROTATION_HEAD = "a rotation head (a method `rotation_logits`), and this model has none"
     WHOLE_IMAGE = "one prediction per image, and this model gives one per pixel"
+    PICTURES = "N × 3 × H × W or N × 1 × H × W images to augment, and these are not"
+    TILES = "N × C × H × W images, whose tiles it shuffles, and these are not"
+    INPUT_GRADIENT = "the gradient by its input, and no_grad or detach in this model cuts that off"
     CLEAN_IMAGES = "`clean_images=` with these options (EATA's term is off at fisher_weight=0)"
+
+
+class looked_up(Generic[Value]):
+    """As `property`, but a subclass may use the name for an attribute of its own."""
+
+    def __init__(self, function: Callable[[Any], Value]) -> None:
+        self.function, self.__doc__ = function, function.__doc__
+
+    def __get__(self, method: Any, owner: Any = None) -> Value:
+        return self if method is None else self.function(method)  # type: ignore[return-value]
 
 
 class Method:
@@ -69,7 +85,12 @@ class Method:
         self.rng = np.random.default_rng(seed)
         self.log: dict[str, float] = {}  # figures of the last batch
         self._classifier_inputs: list[Tensor] = []
-        self.setup()
+        with torch.random.fork_rng(devices=[]):  # a new layer draws from the global generator
+            torch.default_generator.manual_seed(seed)
+            self.setup()
+        for name, ours in {"network": network, "options": options}.items():
+            if getattr(self, name) is not ours:
+                raise InputError(f"`self.{name}` is the adapter's own. Give yours another name.")
 
     @classmethod
     def needs(cls, options: AnyOptions) -> set[Need]:
@@ -81,24 +102,19 @@ class Method:
 
     def exported(self) -> Network:
         """A copy of the network, with what has been learnt in its weights."""
-        return self.predictor.frozen_copy()
+        return self.network.frozen_copy()
 
-    @property
-    def predictor(self) -> Network:
-        """The network whose logits are the answer."""
-        return self.network
-
-    @property
+    @looked_up
     def classes(self) -> int:
         """K, the number of logits."""
         return self.network.classes
 
-    @property
+    @looked_up
     def classifier_weight(self) -> Tensor:
         """W, the K × d weights of the linear layer that writes the logits."""
-        return anatomy.classifier_weight(self._classifier())
+        return self.network.readout.rows(anatomy.classifier_weight(self._classifier()))
 
-    @property
+    @looked_up
     def features(self) -> Tensor:
         """The N × d numbers that the classifier read in the last `forward`, with their gradient.
 
@@ -160,16 +176,41 @@ class Learner(Method):
     options: LearnerOptions
 
     def __init__(self, network: Network, options: LearnerOptions, seed: int) -> None:
-        reach.require_no_recomputing(network.model, network.example.contiguous())
-        self.parameters = [p.requires_grad_() for p in _trainable(network, options.trainable)]
-        if not self.parameters:
+        self.parameters = self.choose_parameters(network, options)
+        self.source_parameters = [p.detach().clone() for p in self.parameters]
+        groups = [{"params": self.parameters.copy()}]
+        self.optimizer = _OPTIMIZERS[options.optimizer](groups, options.lr, foreach=True)
+        super().__init__(network, options, seed)
+
+    def choose_parameters(self, network: Network, options: LearnerOptions) -> list[Tensor]:
+        """The tensors to train. Any that no gradient reaches are named."""
+        parameters = [p.requires_grad_() for p in _trainable(network, options.trainable)]
+        if not parameters:
             raise InputError(
                 f"{self.title} finds nothing to train in this model with trainable="
-                f'"{options.trainable}". Pass trainable="all", or use source or t3a.'
+                f'"{options.trainable}". Pass trainable="all", or use source.'
             )
-        self.source_parameters = [p.detach().clone() for p in self.parameters]
-        self.optimizer = _OPTIMIZERS[options.optimizer](self.parameters, options.lr, foreach=True)
-        super().__init__(network, options, seed)
+        if unreached := reach.beyond_gradients(network.model, network.example.contiguous()):
+            problem = (
+                f"No gradient reaches {len(unreached)} of the {len(parameters)} tensors that "
+                f"{self.title} trains: {some_of(unreached)}. To train them, remove any no_grad or "
+                "detach from the model's forward"
+            )
+            if len(unreached) == len(parameters):
+                raise InputError(f"{problem}; or use source or steady.")
+            warnings.warn(f"{problem}.", stacklevel=1)
+        return parameters
+
+    def train_also(self, module: Module, lr: float | None = None) -> Module:
+        """In `setup`: train a module of your own with the rest, at its own rate if one is given."""
+        added = list(module.to(self.network.example).parameters())
+        self.parameters += added
+        self.source_parameters += [p.detach().clone() for p in added]
+        self.optimizer.add_param_group(
+            {"params": added, "lr": self.options.lr if lr is None else lr}
+        )
+        self._also_trained = [*getattr(self, "_also_trained", []), module]  # so that it is saved
+        return module
 
     @classmethod
     def needs(cls, options: LearnerOptions) -> set[Need]:  # type: ignore[override]
@@ -204,8 +245,8 @@ class Learner(Method):
         """The gradient of a scalar by each of `self.parameters`."""
         if not loss.requires_grad:
             raise InputError(
-                f"No gradient reaches what {self.title} trains. Remove any no_grad or detach from "
-                "the model's forward, or use a method that needs none: source, bn or t3a."
+                f"No gradient reaches what {self.title} trains. Compute the loss from "
+                "`self.forward(images)`, without no_grad or detach."
             )
         return torch.autograd.grad(
             loss, self.parameters, retain_graph=retain_graph, materialize_grads=True
@@ -221,6 +262,7 @@ class Learner(Method):
     @torch.no_grad()
     def step(self, gradients: Gradients) -> None:
         """One step of the optimiser."""
+        self._require_an_optimizer_for_each_parameter()
         for parameter, gradient in zip(self.parameters, gradients, strict=True):
             parameter.grad = gradient
         self.optimizer.step()
@@ -230,6 +272,17 @@ class Learner(Method):
             for parameter, source in zip(self.parameters, self.source_parameters, strict=True):
                 restored = torch.rand(parameter.shape, generator=self.generator) < probability
                 parameter.copy_(torch.where(restored.to(parameter.device), source, parameter))
+
+    def _require_an_optimizer_for_each_parameter(self) -> None:
+        optimizers = (value for value in vars(self).values() if isinstance(value, Optimizer))
+        held = {
+            id(p) for each in optimizers for group in each.param_groups for p in group["params"]
+        }
+        if not held.issuperset(map(id, self.parameters)):
+            raise InputError(
+                f"{type(self).__name__} added to `self.parameters`, and no optimiser would move "
+                "that. In `setup`, write `self.head = self.train_also(module)`."
+            )
 
     def after_step(self) -> None:
         """Runs without gradients, between the optimiser's step and any restoration."""

@@ -53,6 +53,11 @@ class AugmentingLearner(Learner):
     options: AugmentingOptions
     requires = (Need.WHOLE_IMAGE,)
 
+    @classmethod
+    def needs(cls, options: AugmentingOptions) -> set[Need]:  # type: ignore[override]
+        distorts = options.augmentation == "random"
+        return super().needs(options) | ({Need.PICTURES} if distorts else set())
+
     def augment(self, images: Tensor, degrade: bool = True) -> Tensor:
         if self.options.augmentation == "mirror":
             return images.flip(-1)
@@ -68,9 +73,8 @@ class MeanTeacher(AugmentingLearner):
 
     options: TeacherOptions
 
-    @property
-    def predictor(self) -> Network:
-        return self.teacher
+    def exported(self) -> Network:
+        return self.teacher.frozen_copy()
 
     def setup(self) -> None:
         self.teacher = self.network.frozen_copy()

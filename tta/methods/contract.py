@@ -2,6 +2,7 @@
 
 import io
 import random
+import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tta.errors import InputError
+from tta.errors import AdaptationWarning, InputError
 from tta.methods.adapter import Adapter, adapt
 from tta.methods.custom import OwnMethod, name_of
 
@@ -52,7 +53,9 @@ def check_method(
     broken = {}
     for promise, check in checks.items():
         try:
-            problem = check(make, [batch.clone() for batch in batches])
+            # The checks use batches of one on purpose, and harm to a toy is no news.
+            with warnings.catch_warnings(action="ignore", category=AdaptationWarning):
+                problem = check(make, [batch.clone() for batch in batches])
         except Exception as error:
             problem = f"It raised {type(error).__name__}: {error}"
         if problem:
@@ -124,7 +127,7 @@ def _without_gradients(make: Make, batches: Batches) -> str | None:
     return None if _same(logits, _replay(make(), batches)) else "Its logits differ there."
 
 
-def _resumes(make: Make, batches: Batches) -> str | None:
+def resumes(make: Make, batches: Batches) -> str | None:
     old, new, half = make(), make(), len(batches) // 2
     _replay(old, batches[:half])
     torch.save(old.state_dict(), file := io.BytesIO())
@@ -161,5 +164,5 @@ _CHECKS: dict[str, Callable[[Make, Batches], str | None]] = {
     "The same seed gives the same logits": _repeats,
     "reset() makes it as new": _resets,
     "It adapts under inference_mode": _without_gradients,
-    "It continues exactly from a saved state": _resumes,
+    "It continues exactly from a saved state": resumes,
 }

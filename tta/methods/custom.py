@@ -12,7 +12,7 @@ from tta.methods.base import Learner, Method
 LossFunction = Callable[[Tensor], Tensor]
 OwnMethod = type[Method] | LossFunction
 
-_ARGUMENTS_OF_ADAPT = {"model", "method", "protocol", "seed", "precision", "mean", "std"}
+_ARGUMENTS_OF_ADAPT = {"model", "method", "protocol", "seed", "precision", "mean", "std", "classes"}
 
 
 def name_of(method: OwnMethod) -> str:

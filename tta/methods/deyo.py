@@ -4,7 +4,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tta.errors import InputError
 from tta.losses import entropy, mean_over, sfea
 from tta.methods.base import FilteringLearner, Need, Selection
 from tta.methods.options import (
@@ -19,11 +18,6 @@ from tta.methods.options import (
 
 def shuffle_patches(images: Tensor, grid: int, generator: torch.Generator) -> Tensor:
     """Cut each image into grid × grid tiles and permute them, independently per image."""
-    if images.ndim != 4:
-        raise InputError(
-            f"A batch of shape {tuple(images.shape)} has no tiles to shuffle. Give N × C × H × W "
-            'images, or choose another method; for retta, base="eata" or "sar".'
-        )
     count, channels, height, width = images.shape
     h, w = max(height // grid, 1), max(width // grid, 1)
     tiles = _resized(images, h * grid, w * grid).reshape(count, channels, grid, h, grid, w)
@@ -66,7 +60,7 @@ class Deyo(FilteringLearner):
             "plpd_threshold": lambda s: 0.3 if s.batch_norm and s.batch_size > 1 else 0.2,
         },
     }
-    requires = (Need.WHOLE_IMAGE,)
+    requires = (Need.WHOLE_IMAGE, Need.TILES)
 
     def has_unfiltered_term(self) -> bool:
         return bool(self.options.sfea_weight)

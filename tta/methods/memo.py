@@ -43,7 +43,7 @@ class Memo(Learner):
         },
         "continual": {"views": 32, "optimizer": "plain_sgd", "lr": 5e-3},  # the authors', on CIFAR
     }
-    requires = (Need.WHOLE_IMAGE,)
+    requires = (Need.WHOLE_IMAGE, Need.PICTURES)
     mode = norms.blended(16 / 17, unbiased=True)
 
     @classmethod

@@ -1,12 +1,12 @@
 """A model as methods use it: images in, float32 logits out, by the fastest safe path."""
 
 import copy
-import math
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -17,10 +17,12 @@ from tta.hardware import autocast
 from tta.kernels import fast_convolutions
 from tta.layers import anatomy, norms, outputs
 from tta.layers.copies import deep_copy
+from tta.layers.readout import Groups, find_readout
 from tta.losses import widen
 from tta.substitution import Substitutes, substituting
 
 _COMPLAINTS = (AssertionError, IndexError, ValueError)  # of layers that check their input
+_ABOUT_SHAPE = re.compile(r"shape|size|dim|channel|height|width|\d-?D\b|unpack|element", re.I)
 
 
 @dataclass
@@ -31,27 +33,36 @@ class Network:
     std: Tensor
     clean_images: Tensor | None
     example: Tensor  # two images, to learn the model's shape from
+    groups: Groups | None = None  # the outputs among which it chooses
 
     def __post_init__(self) -> None:
-        self.channels_last, self.ends_in_softmax = False, False
+        model, example = self.model, self.example.contiguous()
+        self.squashing: outputs.Functions = ()
         with torch.no_grad():
-            logits = self._first_pass()
+            output = self._first_pass()
+            if squashing := outputs.final_squashing(model, example):
+                self.squashing = squashing
+                output = self._output(example.clone())
+        self.has_input_gradient = outputs.gradient_reaches_images(model, example)
+        self.readout = find_readout(model, self._output, example, output, self.groups)
+        outputs.require_logits(self._output, example, squashing, self.readout)
+        logits = self.readout(output)
         self.classes: int = logits.shape[1]
         self.dense = logits.ndim > 2
-        outputs.require_logits_of_these_images(self.model, self.example.contiguous())
-        self.ends_in_softmax = outputs.ends_in_softmax(self.model, self.example.contiguous())
 
     def _first_pass(self) -> Tensor:
-        if self.example.ndim == 4:
-            self.channels_last = True
+        """It also finds whether the model takes the faster layout; one that calls `.view` won't."""
+        self.channels_last, output = self.example.ndim == 4, None
+        if self.channels_last:
             with suppress(RuntimeError, *_COMPLAINTS):
-                return self(self.example.clone(), {})
-            self.channels_last = False  # a model that calls `.view` needs the default layout
-        with _as_input_error(self.example):
-            logits = self(self.example.clone(), {})
-        if len(logits) != len(self.example):
-            raise _wrong_shape(self.example, f"it gave {len(logits)} answers for two images")
-        return logits
+                output = self._output(self.example.clone(memory_format=torch.channels_last))
+        if output is None:
+            self.channels_last = False
+            with _as_input_error(self.example):
+                output = self._output(self.example.clone(memory_format=torch.contiguous_format))
+        if (answers := len(output) if output.ndim else 1) != len(self.example):
+            raise _wrong_shape(self.example, f"it gave {answers} answers for two images")
+        return output
 
     def __call__(
         self, images: Tensor, mode: Substitutes, function: Callable[[Tensor], Any] | None = None
@@ -69,26 +80,33 @@ class Network:
             _as_input_error(images) if new_shape else nullcontext(),
             autocast(images.device, self.precision),
         ):
-            logits = self._logits(images, mode, function)
-        if new_shape and function is None and logits.shape[:2] != (len(images), self.classes):
-            raise _wrong_shape(images, f"it gave logits of shape {tuple(logits.shape)}")
+            if function:
+                with substituting(mode):
+                    return anatomy.logits_of(function(images))
+            output = self._output(images, mode)
+            logits = self.readout(output)
+        if new_shape and logits.shape[:2] != (len(images), self.classes):
+            raise _wrong_shape(images, f"it gave logits of shape {tuple(output.shape)}")
         return logits
 
-    def _logits(
-        self, images: Tensor, mode: Substitutes, function: Callable[[Tensor], Any] | None = None
-    ) -> Tensor:
-        before_softmax: list[Tensor] = []
-        if self.ends_in_softmax and function is None:
-            mode = {**mode, **outputs.keeping_softmax_input(before_softmax)}
-        with substituting(mode):
-            output = (function or self.model)(images)
-        return anatomy.logits_of(before_softmax or output, single=len(images) == 1)
+    def _output(self, images: Tensor, mode: Substitutes | None = None) -> Tensor:
+        """The logits in the model's own layout."""
+        unsquashed: list[Tensor] = []
+        with substituting(
+            {**(mode or {}), **outputs.keeping_last_input(self.squashing, unsquashed)}
+        ):
+            output = self.model(images)
+        return anatomy.logits_of(unsquashed or output)
+
+    @property
+    def takes_pictures(self) -> bool:
+        return self.example.ndim == 4 and self.example.shape[1] in (1, 3)
 
     @cached_property
     def classifier(self) -> list[anatomy.LinearLayer]:
-        with torch.enable_grad():
-            plain = partial(self._logits, mode={})
-            return anatomy.find_classifier(self.model, plain, self.example.contiguous().clone())
+        """The linear layers that write the logits: usually one, maybe none."""
+        last = anatomy.last_linear_layers(self.model, self._output, self.example.contiguous())
+        return last if all(len(layer.weight) == self.readout.outputs for layer in last) else []
 
     @cached_property
     def changing(self) -> list[Tensor]:
@@ -96,12 +114,12 @@ class Network:
         return [*(p for p in self.model.parameters() if p.requires_grad), *self.model.buffers()]
 
     @cached_property
-    def early_layers(self) -> int:
-        """How many BatchNorm layers make up the first third of a pass."""
-        calls: list[int] = []
+    def batch_norm_sizes(self) -> list[int]:
+        """For each BatchNorm layer of a pass, the pixels in one of its maps."""
+        sizes: list[int] = []
         with torch.no_grad():
-            self(self.example.clone(), norms.counting(calls))
-        return math.ceil(len(calls) / 3)
+            self(self.example.clone(), norms.counting(sizes))
+        return sizes
 
     def with_features(self, images: Tensor, mode: Substitutes) -> tuple[Tensor, Tensor]:
         """The logits, and the N × d features that the classifier reads."""
@@ -137,17 +155,20 @@ class Network:
                 f"{tuple(self.example.shape[1:])}. Resize them, or call reset() first."
             )
 
+    def pixels(self, images: Tensor) -> Tensor:
+        """The images with their normalisation undone."""
+        mean, std = self._normalisation(images)
+        return images * std + mean
+
+    def _normalisation(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        is_grey = images.shape[1] == 1  # timm's grey models still carry three values
+        return (self.mean.mean(), self.std.mean()) if is_grey else (self.mean, self.std)
+
     def augmented(self, images: Tensor, augment: Callable[[Tensor], Tensor]) -> Tensor:
         """Apply `augment`, a function of pixels in [0, 1], to normalised images."""
         if images.ndim != 4 or images.shape[1] not in (1, 3):
-            raise InputError(
-                f"A batch of shape {tuple(images.shape)} cannot be augmented. Give N × 3 × H × W "
-                "or N × 1 × H × W images, or choose a method that does not augment, such as tent."
-            )
-        mean, std = self.mean, self.std
-        if images.shape[1] == 1:  # timm's grey models still carry three values
-            mean, std = mean.mean(), std.mean()
-        pixels = images * std + mean
+            raise _wrong_shape(images, "they cannot be augmented")
+        pixels, (mean, std) = self.pixels(images), self._normalisation(images)
         if pixels.min() < -0.5 or pixels.max() > 1.5:
             warnings.warn(
                 "This method augments pixels in [0, 1], and these lie far outside. Give tta.adapt "
@@ -172,7 +193,13 @@ def _as_input_error(images: Tensor) -> Iterator[None]:
     except (InputError, torch.OutOfMemoryError):
         raise
     except (RuntimeError, *_COMPLAINTS) as error:
-        raise _wrong_shape(images, str(error).rstrip(".")) from error
+        cause = str(error).rstrip(".")
+        if _ABOUT_SHAPE.search(cause):
+            raise _wrong_shape(images, cause) from error
+        raise InputError(
+            f"The model's own code fails: {type(error).__name__}: {cause}. Mend it, so that "
+            "`model.eval()(images)` runs."
+        ) from error
 
 
 def _wrong_shape(images: Tensor, cause: str) -> InputError:

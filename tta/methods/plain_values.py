@@ -21,13 +21,16 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from tta.errors import InputError
+from tta.files import is_library
 from tta.layers import norms
 from tta.methods.base import Method
 from tta.methods.network import Network
 
 Weights = Mapping[str, Tensor]
+Extras = Mapping[str, Any]  # by path, as "layer1.0.count"
 
 _REBUILT = ("network", "options", "parameters", "source_parameters", "_classifier_inputs")
+_OF_EVERY_MODULE = set(vars(nn.Module()))
 _PLAIN = (bool, int, float, str, type(None))
 _SEQUENCES = (list, tuple, set, frozenset, deque, torch.Size)
 _MAPPINGS = (dict, defaultdict, Counter, OrderedDict)
@@ -51,6 +54,38 @@ def changed_weights(model: nn.Module, source: Weights) -> dict[str, Any]:
 def load_weights(model: nn.Module, changed: Weights, source: Weights) -> None:
     state = model.state_dict()
     model.load_state_dict({k: changed.get(k, source.get(k, value)) for k, value in state.items()})
+
+
+def extras_of(model: nn.Module) -> dict[str, Any]:
+    """The data that a module holds outside its `state_dict`, as plain attributes or buffers."""
+    found: dict[str, Any] = {}
+    for path, module in model.named_modules():
+        own = {name: x for name, x in vars(module).items() if name not in _OF_EVERY_MODULE}
+        own |= {name: getattr(module, name, None) for name in module._non_persistent_buffers_set}
+        found |= {f"{path}.{name}": x for name, x in sorted(own.items()) if _is_data(x, set())}
+    return found
+
+
+def load_extras(model: nn.Module, extras: Extras) -> None:
+    modules = dict(model.named_modules())
+    for place, value in extras.items():
+        path, _, name = place.rpartition(".")
+        setattr(modules[path], name, value)
+
+
+def _is_data(value: Any, outer: set[int]) -> bool:
+    """As opposed to code, layers and a library's own objects, which every copy has alike."""
+    if isinstance(value, nn.Module | nn.Parameter) or _code_name(value) or id(value) in outer:
+        return False
+    if type(value) in _PLAIN or isinstance(value, Tensor | np.ndarray | np.generic):
+        return True
+    if isinstance(value, (*_SEQUENCES, *_MAPPINGS)):
+        parts = value.values() if isinstance(value, dict) else value
+    elif hasattr(value, "__dict__") and not is_library(type(value).__module__):
+        parts = vars(value).values()
+    else:
+        return _state_of(value) is not None
+    return all(_is_data(part, outer | {id(value)}) for part in parts)
 
 
 def _copied(tensor: Tensor) -> Tensor:
@@ -79,8 +114,8 @@ def _code_name(value: Any) -> str | None:
 
 
 class Writer:
-    def __init__(self, method: Method, source: Weights) -> None:
-        self.method, self.source = method, source
+    def __init__(self, method: Method, source: Weights, source_extras: Extras) -> None:
+        self.method, self.source, self.source_extras = method, source, source_extras
         landmarks = _landmarks(method)
         self.names = {id(thing): name for name, thing in landmarks.items()}
         self.views = {_place(x): name for name, x in landmarks.items() if isinstance(x, Tensor)}
@@ -89,6 +124,14 @@ class Writer:
     def attributes(self) -> dict[str, Any]:
         own = {name: x for name, x in vars(self.method).items() if name not in _REBUILT}
         return {name: self.write(value, f"self.{name}") for name, value in own.items()}
+
+    def extras(self, model: nn.Module, path: str) -> dict[str, Any]:
+        """Those that differ from the source model's."""
+        return {
+            place: self.write(value, f"{path}{place}")
+            for place, value in extras_of(model).items()
+            if place not in self.source_extras or not _equal(value, self.source_extras[place])
+        }
 
     def write(self, value: Any, path: str) -> Any:
         if type(value) in _PLAIN:
@@ -115,7 +158,8 @@ class Writer:
             return {"kind": type(value).__name__, "name": str(value).removeprefix("torch.")}
         if isinstance(value, nn.Module | Network):
             model = value.model if isinstance(value, Network) else value
-            return {"kind": "module", "changed": changed_weights(model, self.source)}
+            changed, extras = changed_weights(model, self.source), self.extras(model, path)
+            return {"kind": "module", "changed": changed, "extras": extras}
         if (state := _state_of(value)) is not None:
             return {"kind": "stateful", "state": self.write(state, path)}
         if type(value) in _MAPPINGS:
@@ -134,6 +178,20 @@ class Writer:
             f"{path} is a {type(value).__name__}, which cannot be saved. Keep a method's state in "
             "tensors, arrays, numbers, text, modules, optimisers and plain containers of those."
         )
+
+
+def _equal(first: Any, second: Any) -> bool:
+    if type(first) is not type(second):
+        return False
+    if isinstance(first, Tensor):
+        return first.dtype == second.dtype and first.equal(second)
+    if isinstance(first, np.ndarray):
+        return np.array_equal(first, second)
+    if isinstance(first, dict):
+        return _equal(list(first.items()), list(second.items()))
+    if isinstance(first, list | tuple | deque):
+        return len(first) == len(second) and all(map(_equal, first, second))
+    return _equal(vars(first), vars(second)) if hasattr(first, "__dict__") else first == second
 
 
 def _place(tensor: Tensor) -> tuple[object, ...]:
@@ -173,6 +231,11 @@ class Reader:
         own = vars(self.method)
         own.update({name: self.read(x, own.get(name), f"self.{name}") for name, x in saved.items()})
 
+    def extras(self, saved: Mapping[str, Any], model: nn.Module, path: str) -> None:
+        blank = extras_of(model)
+        read = {name: self.read(x, blank.get(name), f"{path}{name}") for name, x in saved.items()}
+        load_extras(model, read)
+
     def read(self, saved: Any, blank: Any, path: str) -> Any:
         if type(saved) in _PLAIN:
             return saved
@@ -206,6 +269,7 @@ class Reader:
             model = blank.model if isinstance(blank, Network) else blank
             _from_setup(blank, isinstance(model, nn.Module), path)
             load_weights(model, saved["changed"], self.source)
+            self.extras(saved.get("extras", {}), model, path)
             return blank
         if kind == "stateful":
             _from_setup(blank, _state_of(blank) is not None, path)

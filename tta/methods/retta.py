@@ -41,7 +41,15 @@ class Retta(FilteringLearner):
     title = "ReTTA"
     revision = 2
     options: RettaOptions
-    requires = (Need.WHOLE_IMAGE,)
+
+    @classmethod
+    def needs(cls, options: RettaOptions) -> set[Need]:  # type: ignore[override]
+        matches_scores = options.ssm_weight != 0
+        return (
+            super().needs(options)
+            | {Need.WHOLE_IMAGE}
+            | ({Need.INPUT_GRADIENT} if matches_scores else set())
+        )
 
     def setup(self) -> None:
         super().setup()

@@ -1,13 +1,47 @@
-"""The head of an adapter's saved state: whose it is, so that no other adapter takes it."""
+"""The head of an adapter's saved state: whose it is, and that it is whole."""
 
-from collections.abc import Mapping
+import hashlib
+import math
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tta.errors import InputError
+from torch import Tensor
 
-FORMAT = 1
+from tta.errors import InputError
+from tta.files import tensor_bytes
+
+FORMAT = 2  # format 1 has no checksum, and another hash of a user's code
 
 _ALWAYS = ("format", "method", "code", "python", "model", "weights", "seed")
+
+
+def sealed(state: Mapping[str, Any]) -> dict[str, Any]:
+    return {**state, "checksum": checksum(state)}
+
+
+def require_whole(state: Mapping[str, Any]) -> None:
+    content = {name: value for name, value in state.items() if name != "checksum"}
+    if state.get("checksum") != checksum(content):
+        raise damaged("it does not match its checksum")
+
+
+def checksum(value: Any) -> str:
+    """Of plain values, tensors, and lists and dictionaries of them."""
+    content = hashlib.sha256()
+    for part in _parts(value):
+        content.update(part)
+    return content.hexdigest()
+
+
+def _parts(value: Any) -> Iterator[bytes]:
+    if isinstance(value, Tensor):
+        yield from (f"{value.dtype} {tuple(value.shape)}".encode(), tensor_bytes(value))
+    elif isinstance(value, Mapping | list | tuple):
+        yield f"[{len(value)}".encode()
+        for item in value.items() if isinstance(value, Mapping) else value:
+            yield from _parts(item)
+    else:
+        yield f"{value!r},".encode()
 
 
 def require_own(state: Any, ours: Mapping[str, Any]) -> None:
@@ -21,14 +55,26 @@ def require_own(state: Any, ours: Mapping[str, Any]) -> None:
         raise InputError(f"The state has format {state['format']}. Upgrade energy-tta to load it.")
     if lacking := [key for key in _ALWAYS if key not in state]:
         raise damaged(f"it lacks {lacking[0]!r}")
+    if state["format"] != 1 or "checksum" in state:
+        require_whole(state)
     remedy = "Load it into an adapter that is made as that one was."
     if state["method"] != ours["method"]:
         raise InputError(f"The state is of {state['method']}, not {ours['method']}. {remedy}")
-    if state["python"] == ours["python"] and state["code"] != ours["code"]:
+    comparable = all(state[name] == ours[name] for name in ("format", "python"))
+    if comparable and state["code"] != ours["code"]:
         raise InputError(f"The state is of a method {ours['method']} with other code. {remedy}")
     if state["weights"] != ours["weights"]:
         theirs, own = (f"{head['model']} with weights {head['weights']}" for head in (state, ours))
         raise InputError(f"The state is of another source model: {theirs}, not {own}. {remedy}")
+
+
+def memory_of(state: Mapping[str, Any], classes: int) -> dict[str, Any]:
+    """The method's attributes, under today's names."""
+    memory = dict(state["memory"])
+    if state["format"] == 1 and "lopsided" in memory and "cautious_lead" in memory:  # steady's
+        unit = 0.2 / math.sqrt(max(classes, 10))
+        memory["agreement"] = 1 / classes + unit * memory.pop("lopsided")
+    return memory
 
 
 def require_same_settings(saved: Mapping[str, Any], ours: Mapping[str, Any]) -> None:

@@ -56,6 +56,11 @@ class OfflineShot(Learner):
     offline = True
     mode = norms.STORED
 
+    @classmethod
+    def needs(cls, options: OfflineShotOptions) -> set[Need]:  # type: ignore[override]
+        augments = options.augmentation != "none"
+        return super().needs(options) | ({Need.PICTURES} if augments else set())
+
     def __call__(self, images: Tensor) -> Tensor:
         o, (group,) = self.options, self.optimizer.param_groups
         group["weight_decay"] = o.weight_decay

@@ -35,7 +35,7 @@ def by_jets(
     score. Each form's square term has the gradient of u·s, for some constant u.
     """
     independent = not anatomy.batch_norms(network.model)
-    if network.ends_in_softmax or not (independent or len(shares[shares > 0].unique()) == 1):
+    if network.squashing or not (independent or len(shares[shares > 0].unique()) == 1):
         raise NoRule  # with BatchNorm the samples' terms mix, so they need equal shares
     if independent and (form, sign) == ("ssm", "corrected"):  # v·s comes free, and needs no s
         paths = (_log_density(network, Jet(images, p, torch.zeros_like(p))) for p in v)
@@ -72,7 +72,7 @@ def _log_density(network: Network, path: Jet) -> Jet:
         # In the layout that the network gave the images.
         start = carrier.value_of(path.map(lambda part: torch.empty_like(images).copy_(part)))
         with carrier:
-            logits = anatomy.logits_of(network.model(start), single=len(images) == 1)
+            logits = network.readout(anatomy.logits_of(network.model(start)))
         results.append(carrier.jet_of(logits))
         return logits
 

@@ -1,21 +1,27 @@
+import math
+import warnings
+
 import torch
 from torch import Tensor
 
+from tta.errors import InputError
 from tta.layers import norms
-from tta.methods.base import Gradients
+from tta.losses import as_rows
+from tta.methods import signs
+from tta.methods.base import Gradients, Need
+from tta.methods.consistency import distort
 from tta.methods.network import Network
-from tta.methods.options import PROTOCOLS, Count
+from tta.methods.options import PROTOCOLS, Count, LearnerOptions
 from tta.methods.roid import SelfTraining, SelfTrainingOptions
-from tta.methods.signs import lopsidedness, mixed_up_to, promise
 
 SOURCE, CAUTIOUS, LEARNER = range(3)  # who answers, as `log["answered_by"]` gives it
 
-# Leads are in `promise`, over the source. The cautious model's is the noisier, on few classes.
-_LEARNER_NEEDS, _CAUTIOUS_NEEDS = 0.01, 0.025
+# All of these were chosen on clean images and held-out corruptions. Leads are `signs.lead`.
+_LEARNER_NEEDS, _CAUTIOUS_NEEDS = 0.01, 0.04
+_FEWEST_CLASSES = 5  # with fewer, ROID's search for unusual answers turns the majority over
 _FALLEN_BEHIND = -0.02
-_STEEPEST = 2500  # the squared length of a gradient for which the usual rate is still safe
-_NEW_EVIDENCE = 0.25  # the share of a lead that comes from the latest round
-_CHECK_EVERY = 8  # rounds; how often a learner that is answering must show its lead again
+_NEW_EVIDENCE = 0.25  # the share of a running average that comes from the latest round
+_STEEPEST = 2500  # the squared length of a gradient for which a rate of 0.001 is still safe
 
 
 class SteadyOptions(SelfTrainingOptions):
@@ -27,15 +33,16 @@ class Steady(SelfTraining):
 
     It gathers images into rounds, and after each it lets one of three models answer:
 
-    - the learner, which is ROID, if the round is a mix of classes and ROID leads the source;
+    - the learner, which is ROID, if the stream is an even mix of classes and ROID leads the source;
     - else the cautious model, which only re-estimates its early statistics, if that leads;
     - else the source.
 
-    A model without BatchNorm has no cautious version, and no lead to show before it has learnt. So
-    it learns from every mix of classes, and starts again at half the pace if it falls behind.
+    The smaller the lead, the more of the source's logits stay in the answer. When the images
+    change their look, it forgets all and starts again from the source.
     """
 
     title = "steady"
+    revision = 2
     Options = SteadyOptions
     options: SteadyOptions
     # Without BatchNorm to keep the layers in scale, Adam's even steps did far better than SGD's.
@@ -47,74 +54,155 @@ class Steady(SelfTraining):
     replaces_its_tensors_in = ("waiting", "source")
     mode = norms.STORED  # between rounds, each model uses the statistics that it has gathered
 
+    @classmethod
+    def needs(cls, options: LearnerOptions) -> set[Need]:  # type: ignore[override]
+        return set()  # it does without whatever a model lacks
+
+    def choose_parameters(self, network: Network, options: LearnerOptions) -> list[Tensor]:
+        # A frame's pixels are never an even mix of classes.
+        if network.dense or network.classes < _FEWEST_CLASSES:
+            return []
+        try:
+            return super().choose_parameters(network, options)
+        except InputError as obstacle:
+            network.model.requires_grad_(False)
+            cause = str(obstacle).partition(". ")[0]
+            warnings.warn(f"{cause}. So it trains nothing here.", stacklevel=1)
+            return []
+
     def setup(self) -> None:
-        super().setup()
         self.source = self.network.frozen_copy()
-        self.cautious = self.network.frozen_copy() if self.network.early_layers else None
+        self.cautious = self.network.frozen_copy() if self.network.batch_norm_sizes else None
         self.waiting: list[Tensor] = []
+        self.start_again()
+
+    def start_again(self) -> None:
+        super().setup()
+        self.forget_steps()
         self.answering, self.rounds = SOURCE, 0
         self.pace = 1.0  # the share of the learning rate that is in use
-        self.lopsided, self.cautious_lead, self.learner_lead = 0.0, 0.0, 0.0
+        self.cautious_lead, self.learner_lead = 0.0, 0.0
+        self.agreement = 0.0  # as in `signs`, of the stream so far
+        self.class_shares = self.mean_prediction.clone()
+        self.last_looks = self.network.example.new_empty(0, 3)
 
-    @property
-    def predictor(self) -> Network:
+    def forget_steps(self) -> None:
+        self.move_towards(self.source_parameters)
+        self.optimizer.state.clear()
+
+    def __call__(self, images: Tensor) -> Tensor:
+        gathered = self.gather(images)
+        if self.network.dense or len(gathered) >= max(self.options.update_every, 2):
+            self.waiting, self.last_looks = [], signs.looks(gathered)
+            self.rounds += 1
+            source = _logits(self.source, gathered)
+            adapted = self.round(gathered, source)
+        else:
+            source = _logits(self.source, images)
+            adapted = source if self.answering == SOURCE else _logits(self.answerer(), images)
+        self.log["answered_by"] = self.answering
+        return self.blend(source, adapted)[-len(images) :]
+
+    def gather(self, images: Tensor) -> Tensor:
+        """The images of this round so far."""
+        if self.waiting and self.waiting[0].shape[1:] != images.shape[1:]:
+            self.waiting = []  # images of two sizes cannot share a round
+        gathered = torch.cat([*self.waiting, images])
+        if signs.has_changed(self.last_looks, signs.looks(gathered)):
+            self.start_again()
+            gathered = images.clone()
+        self.waiting = [gathered]
+        return gathered
+
+    def round(self, images: Tensor, source: Tensor) -> Tensor:
+        """Decide who answers from now on, and give that model's logits for these images."""
+        cautious = self.cautious_logits(images) if self.cautious else source
+        self.cautious_lead = _updated(self.cautious_lead, cautious, source)
+        if self.is_mixed(cautious) and self.parameters:
+            learner = self.learner_logits(images, source)
+            if self.learner_lead > _LEARNER_NEEDS:
+                self.answering = LEARNER
+                return learner
+        self.answering = CAUTIOUS if self.cautious_lead > _CAUTIOUS_NEEDS else SOURCE
+        return cautious
+
+    @torch.no_grad()
+    def cautious_logits(self, images: Tensor) -> Tensor:
+        """Two thirds of the layers undo most of a corruption, and little of an imbalance."""
+        assert self.cautious
+        sizes = self.network.batch_norm_sizes
+        # Not the last layer, nor those of a table: there a class can move the statistics too.
+        early = min(math.ceil(2 / 3 * sum(size > 1 for size in sizes)), len(sizes) - 1)
+        mode = norms.early_layers(early, self.momentum(0.2), store=True)
+        return self.cautious(images.clone(), mode)
+
+    def learner_logits(self, images: Tensor, source: Tensor) -> Tensor:
+        logits = self.forward_in(norms.training(self.momentum(0.5)), images.clone())
+        self.learner_lead = _updated(self.learner_lead, logits, source)
+        # With BatchNorm it learns only while it leads, since learning raises its confidence, right
+        # or wrong. Without, only steps can give it a lead.
+        if self.learner_lead > (_LEARNER_NEEDS if self.cautious else _FALLEN_BEHIND):
+            self.pace = min(1.01 * self.pace, 1.0)  # or one bad spell would slow it for good
+            self.optimizer.param_groups[0]["lr"] = self.pace * self.options.lr
+            self.learn(images, logits, len(images))
+        elif not self.cautious or math.isnan(self.learner_lead):
+            self.forget_steps()
+            self.pace, self.learner_lead = self.pace / 2, 0.0
+        return logits
+
+    def is_mixed(self, logits: Tensor) -> bool:
+        """By a running average, since one round is a small sample."""
+        rows, share = as_rows(logits), self.momentum(_NEW_EVIDENCE)
+        self.agreement += share * (signs.agreement(rows) - self.agreement)
+        self.class_shares = self.class_shares.lerp(rows.softmax(1).mean(0), share)
+        self.log["agreement"] = self.classes * self.agreement
+        if not self.cautious:  # the source's own answers, which a corruption makes lopsided too
+            return signs.lopsidedness(self.agreement, self.classes) < signs.mixed_up_to(False)
+        # What is left of a corruption raises the agreement too: the more so, the more classes there
+        # are and the more the cautious model had to undo.
+        limit = (self.classes / 4) ** 0.17 * math.exp(1.5 * self.cautious_lead)
+        return self.classes * self.agreement < limit
+
+    def blend(self, source: Tensor, adapted: Tensor) -> Tensor:
+        if self.answering == CAUTIOUS and not self.network.dense:
+            # New statistics pull towards an even mix, which this stream is not. Bayes' rule.
+            adapted = adapted + (1 + self.classes * self.class_shares).log()
+        weight = self.weight()
+        if weight in (0, 1):
+            return adapted if weight else source
+        return (1 - weight) * source + weight * adapted
+
+    def weight(self) -> float:
+        """The adapted model's share of the answer."""
+        if self.answering == SOURCE:
+            return 0
+        if not self.cautious:  # the learner then starts out as the source, and leaves it slowly
+            return 1
+        lead = self.learner_lead if self.answering == LEARNER else self.cautious_lead
+        return min(0.4 + 5 * lead, 1)
+
+    def answerer(self) -> Network:
         return [self.source, self.cautious or self.source, self.network][self.answering]
+
+    def exported(self) -> Network:
+        """One model cannot hold a blend, so it is the source unless the other clearly leads."""
+        return (self.answerer() if self.weight() > 0.6 else self.source).frozen_copy()
 
     def forward(self, images: Tensor) -> Tensor:
         return self.forward_in(norms.BATCH, images)
 
-    def __call__(self, images: Tensor) -> Tensor:
-        if self.waiting and self.waiting[0].shape[1:] != images.shape[1:]:
-            self.waiting = []  # images of two sizes cannot share a round
-        self.waiting.append(images.clone())
-        if sum(map(len, self.waiting)) < max(self.options.update_every, 2):
-            with torch.no_grad():
-                logits = self.predictor(images, norms.STORED)
-        else:
-            gathered, self.waiting = torch.cat(self.waiting), []
-            self.rounds += 1
-            if self.cautious:
-                self.answering, logits = self.round_with_batch_norm(gathered, self.cautious)
-            else:
-                self.answering, logits = self.round_without(gathered)
-        self.log["answered_by"] = self.answering
-        return logits[-len(images) :]
-
-    def round_with_batch_norm(self, images: Tensor, early: Network) -> tuple[int, Tensor]:
-        """Who answers from now on, and that model's logits for these images."""
-        with torch.no_grad():
-            mode = norms.early_layers(self.network.early_layers, self.momentum(0.2), store=True)
-            cautious = early(images.clone(), mode)
-        learner = None
-        if self.is_mixed(cautious):
-            learner = self.forward_in(norms.training(self.momentum(0.5)), images.clone())
-            if self.answering == LEARNER and self.rounds % _CHECK_EVERY:  # saves a pass
-                return LEARNER, self.learn_from(images, learner)
-
-        source = self.source_logits(images)
-        self.cautious_lead = _updated(self.cautious_lead, cautious, source)
-        if learner is not None:
-            self.learner_lead = _updated(self.learner_lead, learner, source)
-            # It learns only while it leads: learning raises its confidence, right or wrong.
-            if self.learner_lead > _LEARNER_NEEDS:
-                return LEARNER, self.learn_from(images, learner)
-        return (CAUTIOUS, cautious) if self.cautious_lead > _CAUTIOUS_NEEDS else (SOURCE, source)
-
-    def round_without(self, images: Tensor) -> tuple[int, Tensor]:
-        source = self.source_logits(images)
-        if not self.is_mixed(source):
-            return SOURCE, source
-        learner = self.forward(images.clone())
-        self.learner_lead = _updated(self.learner_lead, learner, source)
-        if not self.learner_lead >= _FALLEN_BEHIND:  # so written, it catches NaN too
-            self.move_towards(self.source_parameters)
-            self.optimizer.state.clear()
-            self.pace, self.learner_lead = self.pace / 2, 0.0
-            return SOURCE, source
-        self.pace = min(1.01 * self.pace, 1.0)  # or one bad spell would slow it for good
-        self.optimizer.param_groups[0]["lr"] = self.pace * self.options.lr
-        self.learn_from(images, learner)
-        return (LEARNER, learner) if self.learner_lead > _LEARNER_NEEDS else (SOURCE, source)
+    def augment(self, images: Tensor, degrade: bool = True) -> Tensor:
+        """ROID's for pictures, even if nobody has said how they were normalised."""
+        if self.options.augmentation == "mirror":
+            return super().augment(images, degrade)
+        if not self.network.takes_pictures:
+            return images
+        pixels = self.network.pixels(images)
+        if pixels.min() > -0.01 and pixels.max() < 1.01:
+            return super().augment(images, degrade)
+        darkest = images.amin((0, 2, 3), keepdim=True)
+        span = (images.amax((0, 2, 3), keepdim=True) - darkest).clamp(min=1e-6)
+        return distort((images - darkest) / span, self.rng, degrade) * span + darkest
 
     def step(self, gradients: Gradients) -> None:
         """SGD's step changes the loss by about rate × ‖gradient‖², and this puts a limit on that.
@@ -122,27 +210,19 @@ class Steady(SelfTraining):
         The squared length differs tenfold between models, so one rate would destroy some of them.
         """
         squared_length = torch.cat([gradient.flatten() for gradient in gradients]).square().sum()
-        share = (_STEEPEST / squared_length).clamp(max=1)
+        steepest = _STEEPEST * (4 if self.options.lr <= 2.5e-4 else 1)  # ImageNet's rate
+        share = (steepest / squared_length).clamp(max=1)
         super().step([share * gradient for gradient in gradients])
-
-    @torch.no_grad()
-    def source_logits(self, images: Tensor) -> Tensor:
-        return self.source(images.clone(), norms.STORED)  # a model may write to its input
-
-    def learn_from(self, images: Tensor, logits: Tensor) -> Tensor:
-        self.learn(images, logits, len(images))
-        return logits
-
-    def is_mixed(self, logits: Tensor) -> bool:
-        """By a short average, since one round is a small sample."""
-        self.lopsided += self.momentum(0.5) * (lopsidedness(logits) - self.lopsided)
-        self.log["lopsidedness"] = self.lopsided
-        return self.lopsided < mixed_up_to(batch_norm=self.cautious is not None)
 
     def momentum(self, at_least: float) -> float:
         """Of a running average, which starts as the plain mean of the rounds so far."""
         return max(1 / self.rounds, at_least)
 
 
+@torch.no_grad()
+def _logits(network: Network, images: Tensor) -> Tensor:
+    return network(images.clone(), norms.STORED)  # a model may write to its input
+
+
 def _updated(lead: float, logits: Tensor, source: Tensor) -> float:
-    return lead + _NEW_EVIDENCE * (promise(logits) - promise(source) - lead)
+    return lead + _NEW_EVIDENCE * (signs.lead(as_rows(logits), as_rows(source)) - lead)

@@ -29,10 +29,16 @@ class T3a(Method):
 
     def setup(self) -> None:
         weight = self.classifier_weight
-        bias = sum(layer.bias for layer in self.network.classifier if layer.bias is not None)
-        logits = weight @ weight.T + bias
+        biases = [layer.bias for layer in self.network.classifier if layer.bias is not None]
+        bias = self.network.readout.rows(torch.stack(biases).sum(0)) if biases else 0
+        # Each class's own weights are its first support. All K × K logits at once could be 2 GB.
+        labels, entropies = [], []
+        for rows in weight.split(256):
+            logits = rows @ weight.T + bias
+            labels.append(logits.argmax(1))
+            entropies.append(entropy(logits))
         self.supports = F.normalize(weight)
-        self.labels, self.entropies = logits.argmax(1), entropy(logits)
+        self.labels, self.entropies = torch.cat(labels), torch.cat(entropies)
 
     @torch.no_grad()
     def __call__(self, images: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from pydantic import Field
 from torch import Tensor
 
 from tta.losses import energy
-from tta.methods.base import Learner
+from tta.methods.base import Learner, Need
 from tta.methods.options import Count, LearnerOptions, Share, Weight
 
 
@@ -27,6 +27,7 @@ class Tea(Learner):
     title = "TEA"
     Options = TeaOptions
     options: TeaOptions
+    requires = (Need.INPUT_GRADIENT,)
     replaces_its_tensors_in = ("buffer",)
 
     def setup(self) -> None:

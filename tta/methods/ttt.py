@@ -25,7 +25,7 @@ class Ttt(Learner):
     Options = TttOptions
     options: TttOptions
     defaults = {"trainable": "all"}
-    requires = (Need.ROTATION_HEAD, Need.WHOLE_IMAGE)
+    requires = (Need.ROTATION_HEAD, Need.WHOLE_IMAGE, Need.PICTURES)
     mode = norms.STORED
 
     def __call__(self, images: Tensor) -> Tensor:

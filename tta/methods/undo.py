@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.optim import Optimizer
 
 from tta.methods.base import Method
@@ -70,9 +70,8 @@ class Undo:
             for group in value.param_groups:
                 self.actions.append(partial(_refill, group, dict(group)))
             return [value.state]
-        if isinstance(value, nn.Module | Network):
-            model = value.model if isinstance(value, Network) else value
-            return [*model.parameters(), *model.buffers()]
+        if isinstance(value, Network):
+            return [*value.model.parameters(), *value.model.buffers()]
         if isinstance(value, torch.Generator):
             self.actions.append(partial(value.set_state, value.get_state()))
         elif isinstance(value, np.random.Generator):

@@ -1,5 +1,6 @@
 """Looking now and then for the signs that a method is harming its model. It changes no answer."""
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -10,12 +11,12 @@ from torch import Tensor
 from tta.layers import norms
 from tta.methods.base import Method
 from tta.methods.network import Network
-from tta.methods.signs import lopsidedness, mixed_up_to
+from tta.methods.signs import agreement, lopsidedness, mixed_up_to
 
 _SMALL_BATCH = 16
 _FEWEST, _MOST = 48, 64  # images in one look
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 192, 2048  # images between looks; it grows with the stream
-_ALLOWANCE = 1.5  # over steady's limit, which is for an average of several rounds
+_ALLOWANCE = 1.5  # over `mixed_up_to`, which is for an average of several batches
 
 
 class Watch:
@@ -34,7 +35,7 @@ class Watch:
             return None
         is_first, is_due = self.seen == 0, self.seen >= self.next_look
         self.seen += len(images)
-        if is_first and len(images) < _SMALL_BATCH and uses_the_batch and network.early_layers:
+        if is_first and len(images) < _SMALL_BATCH and uses_the_batch and network.batch_norm_sizes:
             return f"it takes BatchNorm's statistics from batches of only {len(images)}"
         if not is_due:
             return None
@@ -56,10 +57,10 @@ class Watch:
 
 
 def _few_classes(network: Network, images: Tensor, source: Tensor) -> bool:
-    logits = source
-    if network.early_layers:  # noise, too, makes the source favour a few classes; this undoes that
-        logits = network(images, norms.early_layers(network.early_layers, 1, store=False))
-    return lopsidedness(logits) > _ALLOWANCE * mixed_up_to(bool(network.early_layers))
+    logits, early = source, math.ceil(len(network.batch_norm_sizes) / 3)
+    if early:  # noise, too, makes the source favour a few classes; this undoes that
+        logits = network(images, norms.early_layers(early, 1, store=False))
+    return lopsidedness(agreement(logits), network.classes) > _ALLOWANCE * mixed_up_to(early > 0)
 
 
 def _moved_far(answers: Tensor, source: Tensor) -> str | None:
@@ -68,7 +69,7 @@ def _moved_far(answers: Tensor, source: Tensor) -> str | None:
         return "nearly all its answers are one class, and the unadapted model's are not"
     # Changing answers is the point of adapting. It is suspect when the source looks healthy.
     sure = confidence > 0.9
-    if sure.float().mean() > 0.5 and lopsidedness(source) < 1:
+    if sure.float().mean() > 0.5 and lopsidedness(agreement(source), source.shape[1]) < 1:
         changed = float((answers != before)[sure].float().mean())
         if changed > 0.15:
             return f"it changes {changed:.0%} of the answers that the unadapted model is sure of"

@@ -9,8 +9,7 @@ import safetensors.torch
 from torch import nn
 
 from tta.errors import InputError
-from tta.files import atomic_write
-from tta.methods.identity import weight_hash
+from tta.files import atomic_write, weight_hash
 from tta.models.architectures.backbones import statistics
 from tta.models.recipes import Recipe
 from tta.models.training import untrained_model

@@ -9,7 +9,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import cloudpickle
 from torch import nn
 
 from tta.errors import InputError
@@ -80,7 +79,6 @@ def _imported(where: str) -> ModuleType:
     assert spec and spec.loader
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    cloudpickle.register_pickle_by_value(module)  # a worker cannot import it by that name
     return module
 
 

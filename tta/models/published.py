@@ -12,8 +12,7 @@ from tta.data.datasets import DATASETS
 from tta.data.downloads import download, require_room
 from tta.data.locate import folder_with
 from tta.errors import InputError
-from tta.files import atomic_write, cache_dir, file_hash
-from tta.methods.identity import weight_hash
+from tta.files import atomic_write, cache_dir, file_hash, weight_hash
 from tta.models.architectures.backbones import from_timm
 from tta.models.architectures.deeplab import DeepLabV2
 from tta.models.architectures.preactivation import PreActivationResNet

@@ -128,7 +128,7 @@ def _prefixes(key: str) -> list[str]:
 def _matched(state: State, wanted: Collection[str], name: str | None) -> State:
     """The file's tensors by the model's keys, whatever a training wrapper put before either."""
     own_key = {_WRAPPERS.sub("", key): key for key in wanted}
-    state = without_wrappers(state)
+    state = {key: x for key, x in without_wrappers(state).items() if not _is_count(key, own_key)}
     # A wrapper round the model itself gives all of its keys one start.
     starts = [
         s for s in _prefixes(next(iter(own_key), "")) if all(k.startswith(s) for k in own_key)
@@ -152,6 +152,12 @@ def _matched(state: State, wanted: Collection[str], name: str | None) -> State:
         rest = tuple(f"{other}." for other in others)
         state = {key: x for key, x in state.items() if not key.startswith(rest)}
     return {own_key.get(start + key, key): x for key, x in _under(state, prefix).items()}
+
+
+def _is_count(key: str, wanted: Collection[str]) -> bool:
+    """Whether it only counts how many models PyTorch's `AveragedModel` has averaged."""
+    name = "n_averaged"
+    return key.rpartition(".")[2] == name and not any(own.endswith(name) for own in wanted)
 
 
 def holds_weights_of(state: State, model: nn.Module) -> bool:

@@ -12,13 +12,13 @@ from torch import nn
 
 from tta.data.class_names import Classes, class_names
 from tta.data.corruptions import corrupt
+from tta.data.label_table import LabelTable
 from tta.data.photos import our_pixel_limit
 from tta.data.sources import Transform, stacked
 from tta.errors import InputError, note, require_known, require_seed
 from tta.methods.adapter import adapt, count_classes
 from tta.methods.normalisation import Channels, carried_by
 from tta.models.hubs import with_its_preprocessing
-from tta.models.present_classes import among
 from tta.own.answers import require_batch_size
 from tta.own.labelled import ORDERS, Labelled, labels_of, open_images
 from tta.own.models import load_model, warn_if_untrained
@@ -49,6 +49,9 @@ def compare(
     crop: bool = True,
     among_present: bool = False,
     labels: str | os.PathLike[str] | None = None,
+    file_column: str | None = None,
+    label_column: str | None = None,
+    white: float | None = None,
     tune: bool = False,
 ) -> pd.DataFrame:
     """Score methods on the same labelled stream, always beside the unadapted model, "source".
@@ -67,6 +70,8 @@ def compare(
         crop: False resizes each whole picture to the model's size, and cuts nothing off.
         among_present: whether the model chooses only among the classes that the data has.
         labels: a CSV of files and their classes, for a folder that has no class subfolders.
+        file_column, label_column: the headings of those two columns, where that is unclear.
+        white: the value of white in 16-bit or floating-point images, such as 4095 for 12 bits.
         tune: whether to choose a method and its rate on half of the images, and score on the
             rest. `frame.attrs["recommendation"]` then says what to do.
 
@@ -81,20 +86,24 @@ def compare(
     if (labels or order == "by_name") and not isinstance(data, str | os.PathLike):
         setting = "labels=" if labels else 'order="by_name"'
         raise InputError(f"{setting} needs file names, and the data has none. Give a folder.")
+    if (file_column or label_column) and not labels:
+        raise InputError("A column is named, and there is no table. Give it as --labels (labels=).")
     chosen, seeds = _labelled(methods), _seeds(seeds)
     model = load_model(model) if isinstance(model, str) else with_its_preprocessing(model)
     for method, options in chosen.values():  # refuses a wrong one before any image is read
         adapt(model, method, **{"precision": precision, **options})
-    source, found = open_images(model, data, transform, size, mean, std, crop)
+    source, found = open_images(model, data, transform, size, mean, std, crop, white)
     count = count_classes(model, source.example)
     names = class_names(carried_by(model).get("label_names") if classes is None else classes, count)
-    truth = labels_of(source, count, names, Path(labels).expanduser() if labels else None)
+    table = LabelTable(Path(labels).expanduser(), file_column, label_column) if labels else None
+    truth = labels_of(source, count, names, table)
     warn_if_untrained(model, stacked(source.images(range(min(len(source), 8)))))
     present = np.unique(truth).tolist()
-    if among_present and len(present) < count:
+    among = present if among_present and len(present) < count else None
+    if among:
         if len(present) < 2:
             raise InputError("The data has one class, so there is none to choose among. Add some.")
-        model, truth = among(model, present, source.example), np.searchsorted(present, truth)
+        truth = np.searchsorted(present, truth)
     elif len(present) < count:
         note(
             f"Note: the data has {len(present):,} of the model's {count:,} classes, and an answer "
@@ -102,7 +111,7 @@ def compare(
         )
 
     images = Labelled(source, truth, found, order, batch_size, corruption, severity, not labels)
-    trial = Trial(model, images, precision)
+    trial = Trial(model, images, precision, among)
     if tune:
         frame = tuned_scores(trial, chosen, seeds)
     else:

@@ -9,11 +9,11 @@ import numpy as np
 from torch import Tensor, nn
 
 from tta.data.class_names import number_folders
-from tta.data.label_table import read_labels
+from tta.data.label_table import LabelTable
 from tta.data.photos import by_name
 from tta.data.sources import Folder, Samples, stacked
 from tta.data.streams import Stream
-from tta.errors import InputError, note
+from tta.errors import InputError, note, some_of
 from tta.methods.normalisation import Channels, Normalisation, normalisation
 from tta.own.preprocessing import Preprocessing, Size, corrupted, normalisation_in
 
@@ -84,14 +84,15 @@ def open_images(
     mean: Channels,
     std: Channels,
     crop: bool,
+    white: float | None,
 ) -> tuple[Folder | Samples, Normalisation]:
     """The images, and the mean and std with which they come normalised."""
     preprocessing = Preprocessing.of(model, size, mean, std, crop)
     source: Folder | Samples
     if isinstance(data, str | os.PathLike):
-        source, own = Folder(Path(data), transform or preprocessing), transform
+        source, own = Folder(Path(data), transform or preprocessing, white), transform
     else:
-        source = Samples(data, transform, preprocessing)
+        source = Samples(data, transform, preprocessing, white)
         own = transform or getattr(source.origin(0), "transform", None)
     if transform is None and (isinstance(source, Folder) or source.gives_pictures):
         note(f"Preprocessing: {preprocessing}.")
@@ -108,14 +109,23 @@ def open_images(
 
 
 def labels_of(
-    source: Folder | Samples, count: int, names: list[str] | None, table: Path | None
+    source: Folder | Samples, count: int, names: list[str] | None, table: LabelTable | None
 ) -> np.ndarray:
     """Each image's index among the model's `count` outputs. A folder drops those that have none."""
     if isinstance(source, Samples):
         return source.labels(count, names)
     if table:
-        words = read_labels(table, source.files)
-        numbers = number_folders(sorted(set(words.values())), count, names, kind="labels")
+        words, columns = table.read(source.files)
+        numbers = number_folders(columns or sorted(set(words.values())), count, names, "labels")
+        if (
+            not names
+            and len(columns) == count
+            and columns != sorted(columns, key=numbers.__getitem__)
+        ):
+            raise InputError(
+                f"The table's columns, {some_of(columns)}, are not in sorted order, and the model "
+                "may have either. Give its classes in order as --classes (in Python, classes=)."
+            )
     else:
         words = {file: file.parts[0] for file in source.files}
         numbers = source.numbering(count, names)

@@ -15,7 +15,8 @@ from tta.data.class_names import Classes, class_names
 from tta.data.photos import by_name, our_pixel_limit
 from tta.data.sources import Folder, stacked
 from tta.errors import InputError, note, require_known, require_seed
-from tta.methods.adapter import adapt, count_classes
+from tta.methods.adapter import Adapter, adapt, count_classes
+from tta.methods.registry import choose
 from tta.own.answers import Answers, require_batch_size
 from tta.own.models import warn_if_untrained
 from tta.own.preprocessing import Preprocessing
@@ -50,6 +51,7 @@ def predict(
     export: bool,
     order: str,
     precision: str,
+    white: float | None,
     options: dict[str, Any],
 ) -> Predictions:
     """Adapt over one pass; with `export`, also return the model that this leaves."""
@@ -57,12 +59,14 @@ def predict(
     require_known("order", order, ("shuffled", "by_name"))
     settings = {name: preprocessing.config[name] for name in ("mean", "std")}
     settings["precision"] = precision
-    adapter = adapt(model, method, seed=seed, **settings, **options)
     concerns: list[str] = []
-    adapter._tell = concerns.append
+    choice = choose(method, options.pop("protocol", "standard"), options)
+    adapter = Adapter(
+        model, choice, seed, **settings, clean_images=None, on_concern=concerns.append
+    )
     if export:
         adapter.export([])  # refuses now what cannot be saved
-    folder = Folder(root, preprocessing)
+    folder = Folder(root, preprocessing, white)
     note(f"Preprocessing: {preprocessing}.")
     count = count_classes(model, folder.example)
     names = class_names(classes, count)

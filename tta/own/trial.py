@@ -12,8 +12,9 @@ from torch import nn
 from tqdm import tqdm
 
 from tta.errors import note
-from tta.methods.adapter import Adapter, adapt
+from tta.methods.adapter import Adapter
 from tta.methods.custom import OwnMethod, name_of
+from tta.methods.registry import choose
 from tta.own.answers import Answers
 from tta.own.labelled import Labelled
 from tta.runs.collapse import has_collapsed
@@ -23,6 +24,8 @@ Method = str | OwnMethod
 Contender = tuple[Method, Mapping[str, Any]]
 
 SOURCE: dict[str, Contender] = {"source": ("source", {})}
+
+_STRETCHES = 8  # as for the book's videos
 
 
 def name_in(contender: Contender) -> str:
@@ -44,13 +47,16 @@ class Trial:
     model: nn.Module
     images: Labelled
     precision: str
+    classes: list[int] | None  # the outputs among which the model chooses
 
     def adapter(self, contender: Contender, seed: int) -> Adapter:
         (method, options), (mean, std, _) = contender, self.images.normalisation
-        settings = {"seed": seed, "precision": self.precision, "mean": mean, "std": std}
-        adapter = adapt(self.model, method, **{**settings, **options})
-        adapter._tell = None
-        return adapter
+        shared = {"seed": seed, "precision": self.precision, "mean": mean, "std": std}
+        shared |= {"clean_images": None, "classes": self.classes}
+        own = dict(options)  # any argument of `tta.adapt` may be among them
+        arguments = {name: own.pop(name, value) for name, value in shared.items()}
+        choice = choose(method, own.pop("protocol", "standard"), own)
+        return Adapter(self.model, choice, **arguments, on_concern=None)
 
     def answers(
         self, chosen: Mapping[str, Contender], stream: list[np.ndarray], seed: int, title: str
@@ -88,24 +94,30 @@ class Trial:
         unadapted = frame[frame.method == "source"].set_index("seed").accuracy
         frame.insert(4, "gain", frame.accuracy - frame.seed.map(unadapted))
         shares = {label: np.mean(right, axis=0) for label, right in right_by_image.items()}
+        # Neighbouring frames are near copies, so they count in stretches.
+        in_time = seen.argsort().argsort() if self.images.order == "by_name" else None
         errors = {
-            label: _error_over_images(share - shares["source"])
+            label: error_over_images(share - shares["source"], in_time)
             for label, share in shares.items()
             if label != "source" and "source" in shares
         }
-        frame.attrs = {"batches": curves, "error_over_images": errors}
+        frame.attrs = {"batches": curves, "error_over_images": errors, "order": self.images.order}
         return frame
 
 
-def _error_over_images(differences: np.ndarray) -> float:
-    """The standard error of their mean, in points.
+def error_over_images(differences: np.ndarray, in_time: np.ndarray | None) -> tuple[float, int]:
+    """The standard error of their mean in points, and its degrees of freedom.
 
     Half an image is added on each side, as by Agresti and Min (2005): a few images on which two
     models agree do not show that they always will.
     """
     count = len(differences) + 2
     mean = differences.sum() / count
-    return 100 * math.sqrt(((np.square(differences).sum() + 1) / count - mean**2) / count)
+    error = 100 * math.sqrt(((np.square(differences).sum() + 1) / count - mean**2) / count)
+    if in_time is None or len(differences) < _STRETCHES:
+        return error, count - 1
+    stretches = [100 * part.mean() for part in np.array_split(differences[in_time], _STRETCHES)]
+    return max(error, np.std(stretches, ddof=1) / math.sqrt(_STRETCHES)), _STRETCHES - 1
 
 
 def _scores(answers: Answers, labels: np.ndarray) -> dict[str, Any]:

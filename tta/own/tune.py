@@ -81,12 +81,19 @@ def _recommendation(trial: Trial, frame: pd.DataFrame, label: str, winner: Conte
     found = f"{best} gains {signed(gain)} ± {half_width:.1f} points on the second"
     if gain - half_width <= 0:
         return f"Do not adapt. {found}, which shows no benefit."
-    return f"Adapt. {found}. For images like these, in this order:\n\n    {_python(trial, winner)}"
+    like_these = f"images like these, in this order and in batches of {trial.images.batch_size}"
+    if trial.classes:
+        like_these += " (logit k is then for the class `classes[k]`)"
+    return f"Adapt. {found}. For {like_these}:\n\n    {_python(trial, winner)}"
 
 
 def _python(trial: Trial, contender: Contender) -> str:
     method, options = contender
     settings = dict(options)
+    if trial.classes:
+        settings["classes"] = trial.classes
+    if trial.precision != "float32":
+        settings.setdefault("precision", trial.precision)
     used, assumed = trial.images.normalisation, normalisation(trial.model, None, None)
     for name in ("mean", "std"):  # a method that augments has to undo them
         if not (values := getattr(used, name)).allclose(getattr(assumed, name)):

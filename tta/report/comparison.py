@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 import pandas as pd
-import scipy
 
 from tta.errors import InputError
 from tta.report.figures import Figure, figure, panels, small_multiples
+from tta.report.intervals import ORDER_FLOOR, ORDER_FLOOR_WITH_MEMORY, Uncertainty
 from tta.report.prose import signed
 from tta.report.published import title
 from tta.report.table import Table
@@ -41,9 +41,16 @@ def comparison_table(frame: pd.DataFrame) -> Table:
 def gain_interval(frame: pd.DataFrame, method: str) -> float:
     """Half the width of the 95 % interval of a method's gain; NaN if the frame cannot tell."""
     gains = frame.gain[frame.method == method]
-    over_images = frame.attrs.get("error_over_images", {}).get(method, math.nan)
-    over_seeds = gains.sem() * scipy.stats.t.ppf(0.975, len(gains) - 1) if len(gains) > 1 else 0.0
-    return math.hypot(scipy.stats.norm.ppf(0.975) * over_images, over_seeds)
+    if method not in (errors := frame.attrs.get("error_over_images", {})) or gains.isna().any():
+        return math.nan
+    over_images = Uncertainty(*errors[method])
+    if len(gains) > 1:
+        return math.hypot(
+            over_images.half_width, Uncertainty(gains.sem(), len(gains) - 1).half_width
+        )
+    # One seed shows no spread, so the book's least spread is assumed. Frames have only one order.
+    floors = {"shuffled": ORDER_FLOOR, "by_class": ORDER_FLOOR_WITH_MEMORY, "by_name": 0.0}
+    return math.hypot(1, floors[frame.attrs["order"]]) * over_images.half_width
 
 
 def _titles(frame: pd.DataFrame) -> dict[str, str]:

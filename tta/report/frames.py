@@ -21,8 +21,8 @@ Rows = Mapping[str, Sequence[Record]]
 def errors(rows: Rows) -> pd.DataFrame:
     """One line for each record: row, corruption, seed, its kind of stream, and its figures.
 
-    They are error and accuracy (%), seconds, collapsed, diverged, and `kept`: the percentage of
-    samples that passed the method's filter, or NaN if it has none.
+    They are error and accuracy (%), seconds, collapsed, collapse_known, diverged, and `kept`: the
+    percentage of samples that passed the method's filter, or NaN if it has none.
     """
     require_comparable(rows)
     return pd.DataFrame(
@@ -35,7 +35,8 @@ def errors(rows: Rows) -> pd.DataFrame:
             "accuracy": record.accuracy,
             "kept": _percent_kept(record),
             "seconds": record.seconds,
-            "collapsed": record.collapsed,
+            "collapsed": bool(record.collapsed),
+            "collapse_known": record.collapsed is not None,
             "diverged": record.diverged,
         }
         for label, records in rows.items()

@@ -69,9 +69,20 @@ def uncertainty(
     if needs_seeds and seeds == 1:
         return Uncertainty(lacking="it needs more than one seed")
 
-    from_parts = images + floor / seeds
-    beyond_floor = max(by_seed.var() - floor, 0) / seeds if seeds > 1 else 0.0
-    return _combined((from_parts, len(left_out.columns) - 1), (beyond_floor, seeds - 1))
+    return over_images_and_orders(images, floor, len(left_out.columns) - 1, by_seed)
+
+
+def over_images_and_orders(
+    images: float, floor: float, degrees: float, by_seed: pd.Series
+) -> Uncertainty:
+    """Of the mean of `by_seed`. `images` and `floor` are variances, each with so many `degrees`.
+
+    Where the seeds spread more than the floor, the order's whole term is estimated from them.
+    """
+    seeds = len(by_seed)
+    if seeds > 1 and by_seed.var() > floor:
+        return _combined((images, degrees), (by_seed.var() / seeds, seeds - 1))
+    return _combined((images + floor / seeds, degrees))
 
 
 def batch_error(left_out: pd.DataFrame) -> float:
@@ -94,7 +105,7 @@ def _from_repeats(repeats: pd.Series, lacking: str) -> Uncertainty:
     return Uncertainty(float(repeats.sem()), len(repeats) - 1)
 
 
-def _combined(*sources: tuple[float, int]) -> Uncertainty:
+def _combined(*sources: tuple[float, float]) -> Uncertainty:
     """Independent variances, each with its degrees of freedom, by Welch and Satterthwaite."""
     total = sum(variance for variance, _ in sources)
     if total == 0:

@@ -153,6 +153,8 @@ def _notes(frame: pd.DataFrame, metric: str, against: str | None, tuning: str) -
         notes.append(marks.difference_note(against))
     if frame.collapsed.any():
         notes.append(f"{COLLAPSED} In some run, the predictions collapsed onto few classes.")
+    if unknown := list(frame.row[~frame.collapse_known].unique()):
+        notes.append(f"Collapse was not recorded for some runs of {', '.join(map(str, unknown))}.")
     if frame.diverged.any():
         notes.append("A run has diverged when its logits are no longer finite.")
     return " ".join([*notes, tuning]).strip()

@@ -1,6 +1,6 @@
 """What a method computes on a tiny fixed input, by which a record notices that it has changed.
 
-A hash of its text cannot see an edit to the library, or a value that comes from outside.
+A hash cannot see an edit to the library, or a value that comes from outside.
 """
 
 import contextlib
@@ -15,13 +15,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from tta.files import short_hash
 from tta.methods.adapter import Adapter
+from tta.methods.contract import resumes
 from tta.runs.run import Run
 from tta.workers import torch_threads
 
@@ -55,26 +55,38 @@ def name_of(run: Run) -> str:
     return f"{spec.name}-{short_hash(json.dumps(what, sort_keys=True))}"
 
 
+def _toy_adapter(run: Run) -> tuple[Adapter, Tensor]:
+    """The run's method on the toy, and three batches for it."""
+    rng = np.random.RandomState(0)  # whose numbers NumPy promises never to change
+    model = _Toy(run.shift.facts.classes).double()
+    for layer in (model.body[0], model.classifier, model.rotation_head):
+        for parameter in layer.parameters():
+            parameter.data = torch.from_numpy(rng.normal(0, 0.6, tuple(parameter.shape)))
+    batches = torch.from_numpy(rng.rand(3, 24, 3, 8, 8))
+    if "views" in run.method.options:  # these cost so many passes for each image
+        batches = batches[:, :2]
+    choice = run.method.choice
+    rate = {"lr": _RATE} if "lr" in choice.options else {}
+    choice = replace(choice, options={**choice.options, **rate})
+    return Adapter(model, choice, 0, "float32", 0, 1, batches[0], on_concern=None), batches
+
+
+def resumes_exactly(run: Run) -> bool:
+    """A user's method may keep a part of its state where no saving can find it, as in a closure."""
+    if not run.method.snapshot:
+        return True
+    try:
+        with _apart_from_the_caller():
+            return not resumes(lambda: _toy_adapter(run)[0], [*_toy_adapter(run)[1]] * 2)
+    except Exception:
+        return False
+
+
 def behaviour_of(run: Run) -> list[float] | None:
     """A few numbers; None if the method cannot run on the toy, being made for one network."""
-    rng = np.random.RandomState(0)  # whose numbers NumPy promises never to change
     try:
-        # On tensors this small, threads mostly wait for each other, and far longer under load.
-        with _apart_from_the_caller(), torch_threads(1):
-            model = _Toy(run.shift.facts.classes).double()
-            for layer in (model.body[0], model.classifier, model.rotation_head):
-                for parameter in layer.parameters():
-                    parameter.data = torch.from_numpy(rng.normal(0, 0.6, tuple(parameter.shape)))
-            batches = torch.from_numpy(rng.rand(3, 24, 3, 8, 8))
-            if "views" in run.method.options:  # these cost so many passes for each image
-                batches = batches[:, :2]
-            choice = run.method.choice
-            if choice.function:  # a copy, in case it counts its calls
-                choice = cloudpickle.loads(cloudpickle.dumps(choice))
-            rate = {"lr": _RATE} if "lr" in choice.options else {}
-            choice = replace(choice, options={**choice.options, **rate})
-            adapter = Adapter(model, choice, 0, "float32", 0, 1, batches[0])
-            adapter._tell = None
+        with _apart_from_the_caller():
+            adapter, batches = _toy_adapter(run)
             logits = torch.cat([adapter(batch) for batch in batches]).double()
             weights = torch.cat([p.detach().flatten() for p in adapter.model.parameters()])
     except Exception:
@@ -99,6 +111,7 @@ def _apart_from_the_caller() -> Iterator[None]:
     python_state, numpy_state = random.getstate(), np.random.get_state()
     with (
         torch.random.fork_rng(devices=[]),
+        torch_threads(1),  # on tensors this small, threads mostly wait for each other
         warnings.catch_warnings(action="ignore"),
         contextlib.redirect_stdout(io.StringIO()),
     ):

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -21,10 +21,10 @@ from tta.methods.custom import OwnMethod
 from tta.methods.normalisation import carried_by
 from tta.models.naming import resolve
 from tta.models.recipes import Recipe
-from tta.runs.fingerprint import fingerprint
 from tta.runs.model_spec import ModelSpec, named_model, own_model
 from tta.runs.probes import PROBES
 from tta.runs.run import Frozen, MethodSpec, Probe, Run, TunedRate, choose_for_run, setting_of
+from tta.snapshot import Snapshot
 
 _UP_AND_DOWN = (1, 2, 3, 4, 5, 4, 3, 2, 1)
 _USUAL_CONCENTRATION = 0.1
@@ -38,12 +38,15 @@ class Benchmark(Frozen):
     origin: Origin
     protocol: str
     images: PositiveInt  # of each corruption; a domain or folder that has fewer comes whole
+    whole_folder: bool = False  # in place of `images`: all that the folder has when runs are made
     batch_size: PositiveInt = 64
     corruptions: Annotated[tuple[str, ...], Field(min_length=1)] = CORRUPTIONS
     severity: Annotated[int, Field(ge=1, le=5)] = 5
     seeds: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] = (2022, 2023, 2024)  # TTAB's
     order: Order = "shuffled"
     concentration: PositiveFloat | None = None  # δ of the order "dirichlet"
+    class_shares: dict[NonNegativeInt, PositiveFloat] | None = None  # by class; no others come
+    among_present: bool = False  # the model chooses only among those classes
     passes: PositiveInt | None = None  # over a small test set, corrupted anew for each
     as_jpeg: bool = False  # regenerated images are stored as the released ones were
     draw: PositiveInt = 1  # another number corrupts the same images with other random numbers
@@ -58,8 +61,9 @@ class Benchmark(Frozen):
     stands_in_for: str | None = None  # the paper's network, if it cannot be rebuilt
     mean: Any = None  # these two for a module of your own
     std: Any = None
-    size: PositiveInt | None = None  # these two for a folder
+    size: PositiveInt | None = None  # these three for a folder
     class_names: Any = None
+    white: PositiveFloat | None = None
     name: str | None = None  # as `Lab.benchmark` was asked, for a caption's departures
     budget: str | None = None
 
@@ -82,7 +86,9 @@ class Benchmark(Frozen):
         if "dataset" in changes and _is_folder(changes["dataset"]):
             root = Path(changes["dataset"]).expanduser().absolute()
             whole = {"images": own_folder.count(root), "origin": "regenerated", "passes": None}
-            changes = whole | changes | {"dataset": root}
+            changes = whole | changes | {"dataset": root, "whole_folder": "images" not in changes}
+        elif changes.keys() & {"dataset", "images"}:
+            changes["whole_folder"] = False
         try:
             changed = Benchmark(**dict(self) | changes)
         except ValidationError as error:
@@ -143,6 +149,7 @@ class Benchmark(Frozen):
                     mixed=True if self.mixed else None,
                     timed_on=self.timed_on,
                     metered=True if self.metered else None,
+                    among_present=True if self.among_present else None,
                     watched=True if self.watched else None,
                     probe=probe.model_copy(update={"after": (1,)}) if probe and offline else probe,
                 )
@@ -168,11 +175,16 @@ class Benchmark(Frozen):
             "mean": (own_module, "a module as the model; a named one brings its own"),
             "std": (own_module, "a module as the model; a named one brings its own"),
             "size": (folder, "a folder as the dataset"),
+            "white": (folder, "a folder as the dataset"),
             "class_names": (folder, "a folder as the dataset"),
         }
         for name, (met, what) in needs.items():
             if getattr(self, name) is not None and not met:
                 raise InputError(f"{name} is {getattr(self, name)!r}, but it needs {what}.")
+        if self.among_present and len(self.class_shares or ()) < 2:
+            raise InputError("among_present needs class_shares, with two classes or more.")
+        if self.class_shares and (self.probe or self.mixed):
+            raise InputError("A stream with class_shares can be neither probed nor mixed.")
         if self.draw > 1 and self.origin == "released":
             raise InputError(
                 f"draw is {self.draw}, but the released files are only one draw. "
@@ -192,7 +204,8 @@ class Benchmark(Frozen):
             side = self._side_of_folder(root) if root else facts.side
             model, shape = own_model(self.model, side, self.mean, self.std, facts)
         if root:
-            folder = own_folder.scan(root, shape.classes, self.class_names, self.size or shape.side)
+            side = self.size or shape.side
+            folder = own_folder.scan(root, shape.classes, self.class_names, side, self.white)
             return _Subject(model, folder.name, folder.facts, folder)
         if shape.classes != facts.outputs:
             raise InputError(
@@ -203,7 +216,7 @@ class Benchmark(Frozen):
 
     def _side_of_folder(self, root: Path) -> int:
         carried = carried_by(self.model).get("input_size")
-        return self.size or (carried[-1] if carried else own_folder.usual_side(root))
+        return self.size or (carried[-1] if carried else own_folder.usual_side(root, self.white))
 
     def _method(self, method: str | OwnMethod, options: Any, subject: "_Subject") -> MethodSpec:
         source = subject.model.source
@@ -213,24 +226,42 @@ class Benchmark(Frozen):
             )
         options = self.options.get(str(method), {}) | options
         choice = choose_for_run(method, options.pop("protocol", self.protocol), options)
-        setting = setting_of(source, subject.facts.classes, self.batch_size)
+        classes = len(self.class_shares or ()) if self.among_present else subject.facts.classes
+        setting = setting_of(source, classes, self.batch_size)
+        snapshot = Snapshot.of(choice.function, choice.name) if choice.function else None
+        rate, asked = options.get("lr"), options | {"protocol": choice.protocol}
         return MethodSpec(
             name=choice.name,
             protocol=choice.protocol,
             options=choice.resolve(setting).model_dump(mode="json"),
             revision=choice.method.revision,
-            fingerprint=fingerprint(choice.function) if choice.function else None,
-            function=choice.function,
-            tuned=isinstance(options.get("lr"), TunedRate),
+            fingerprint=snapshot.fingerprint if snapshot else None,
+            snapshot=snapshot,
+            tuned=isinstance(rate, TunedRate) and rate.tuned_for == self.tuned_for(method, asked),
         )
+
+    def tuned_for(self, method: str | OwnMethod, options: Mapping[str, Any]) -> tuple[Any, ...]:
+        """What a tuned rate holds for: the model, the kind of stream, and the method's setting."""
+        others = {name: x for name, x in options.items() if name != "lr"}
+        run = self.replace(seeds=[0], probe=None).runs(method, **others)[0]
+        stream = dataclasses.replace(run.stream, images=0, passes=None)
+        kind = (self.continual, self.gradual, self.mixed, self.severity, self.among_present)
+        return run.model.source, run.shift.dataset, stream, kind, run.method.model_dump()
 
     def _stream(self, subject: "_Subject", offline: bool) -> Stream:
         available = subject.facts.test_images * (self.passes or 1)
         images = min(self.images, available) if subject.folder else self.images
+        if self.whole_folder:
+            images = subject.facts.test_images
+        if beyond := [k for k in self.class_shares or () if k >= subject.facts.classes]:
+            raise InputError(
+                f"class_shares has the class {beyond[0]}. Give 0 to {subject.facts.classes - 1}."
+            )
+        shares = tuple(sorted(self.class_shares.items())) if self.class_shares else None
         dirichlet = self.order == "dirichlet"
         concentration = (self.concentration or _USUAL_CONCENTRATION) if dirichlet else None
         batch_size = images if offline else self.batch_size
-        stream = Stream(images, batch_size, self.order, self.passes, concentration)
+        stream = Stream(images, batch_size, self.order, self.passes, concentration, shares)
         stream.require(available, subject.facts.classes)
         return stream
 

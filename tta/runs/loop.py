@@ -5,26 +5,23 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from tta.data.clean import clean_set
 from tta.data.images import LabelledImages, to_input
 from tta.data.streams import Batch, in_stored_order
-from tta.errors import InputError
 from tta.files import short_hash
 from tta.hardware import choose_device, choose_precision, exact_arithmetic
 from tta.methods.adapter import Adapter
 from tta.methods.source import Source
 from tta.models.checkpoints import SourceModel
-from tta.models.present_classes import among
 from tta.runs.behaviour import behaviour_of
-from tta.runs.fingerprint import fingerprint
 from tta.runs.online import Step, online
 from tta.runs.probing import Prober
 from tta.runs.progress import Progress
 from tta.runs.provenance import environment
 from tta.runs.record import Provenance, Record
-from tta.runs.run import MethodSpec, Run
+from tta.runs.run import Run
 from tta.runs.scoring import Tally, image_scores, score
 from tta.runs.segmentation import PixelScores
 from tta.runs.source_logits import reordered
@@ -37,7 +34,6 @@ _CLEAN_IMAGES = 2000  # EATA's count
 def execute(run: Run, workspace: Workspace, deadline: float = math.inf) -> Record:
     """It continues from any saved progress, and raises `Paused` once `deadline` has passed."""
     # Load.
-    _require_unchanged(run.method)
     device, source = device_of(run, workspace), workspace.load_model(run.model)
     precision = choose_precision(workspace.precision, device, source.model)
     provenance = Provenance(
@@ -46,12 +42,21 @@ def execute(run: Run, workspace: Workspace, deadline: float = math.inf) -> Recor
         cudnn="deterministic, without TF32" if device.type == "cuda" else None,
         **environment(device, precision),
     )
-    model = _for_its_classes(source, run, workspace).to(device)
-    clean = _clean_images(run, source, workspace)
-    adapter = Adapter(model, run.method.choice, run.seed, precision, source.mean, source.std, clean)
-    adapter._checks_images, adapter._tell = False, None
+    concerns: list[str] = []
+    adapter = Adapter(
+        source.model.to(device),
+        run.method.choice,
+        run.seed,
+        precision,
+        source.mean,
+        source.std,
+        _clean_images(run, source, workspace),
+        _classes(run, workspace),
+        on_concern=concerns.append if run.watched else None,
+    )
+    adapter._checks_images = False
     facts, behaviour = run.shift.facts, behaviour_of(run)
-    prober, tally = Prober(run, adapter, source, workspace.data), Tally()
+    prober, tally = Prober(run, adapter, source, workspace.data_for(run.shift)), Tally()
     pixels = PixelScores(facts.classes) if facts.dense else None
     progress = Progress(workspace.progress(run.key), adapter, behaviour, tally, prober, pixels)
 
@@ -61,8 +66,10 @@ def execute(run: Run, workspace: Workspace, deadline: float = math.inf) -> Recor
     else:
         done = progress.resume()
         steps = steps_of(adapter, source, device, _batches(run, workspace, done))
+        if present := run.classes:  # logit k is then for the kth of them
+            steps = (step._replace(labels=np.searchsorted(present, step.labels)) for step in steps)
         if run.watched:
-            steps = _with_warnings(steps, adapter)
+            steps = (step._replace(log=step.log | {"warned": len(concerns)}) for step in steps)
         steps = prober.between(steps, done)
         if not run.timed_on:  # its time or memory is that of an unbroken run
             steps = progress.between(steps, deadline)
@@ -93,28 +100,12 @@ def steps_of(
     return (steps["only"] for steps in online({"only": adapter}, ready))
 
 
-def _with_warnings(steps: Iterable[Step], adapter: Adapter) -> Iterator[Step]:
-    told: list[str] = []
-    adapter._tell = told.append
-    for step in steps:
-        yield step._replace(log=step.log | {"warned": len(told)})
-
-
-def _require_unchanged(method: MethodSpec) -> None:
-    if method.function and fingerprint(method.function) != method.fingerprint:
-        raise InputError(
-            f"The method {method.name!r}, or a value that it uses, has changed since its runs "
-            "were made. Bind the values with functools.partial or as options, and keep state only "
-            "on `self`. Workers read its module from the file, so save and reload that."
-        )
-
-
-def _for_its_classes(source: SourceModel, run: Run, workspace: Workspace) -> nn.Module:
+def _classes(run: Run, workspace: Workspace) -> list[int] | None:
     facts = run.shift.facts
     if not facts.find_imagenet_classes:
-        return source.model
-    classes = facts.find_imagenet_classes(facts, workspace.data)
-    return among(source.model, classes, torch.zeros(3, facts.side, facts.side))
+        return run.classes
+    outputs = facts.find_imagenet_classes(facts, workspace.data)
+    return [outputs[label] for label in run.classes] if run.classes else outputs
 
 
 def _clean_images(run: Run, source: SourceModel, workspace: Workspace) -> Tensor | None:
@@ -126,20 +117,20 @@ def _clean_images(run: Run, source: SourceModel, workspace: Workspace) -> Tensor
 
 def _batches(run: Run, workspace: Workspace, skip: int = 0) -> Iterator[Batch]:
     if run.mixed:
-        test_sets = [shift.load(workspace.data) for shift in run.shifts]
+        test_sets = [shift.load(workspace.data_for(shift)) for shift in run.shifts]
         yield from run.stream.mixed_batches(test_sets, run.seed, skip)
         return
     passes, skip = divmod(skip, math.ceil(run.stream.images / run.stream.batch_size))
     for shift in run.shifts[passes:]:
-        yield from run.stream.batches(shift.load(workspace.data), run.seed, skip)
+        yield from run.stream.batches(shift.load(workspace.data_for(shift)), run.seed, skip)
         skip = 0
 
 
 def _same_for_every_seed(run: Run, workspace: Workspace) -> bool:
     """Whether it is the unadapted model on one whole test set, which is in memory."""
-    if run.method.choice.method is not Source or run.sequence or run.timed_on:
+    if run.method.choice.method is not Source or run.sequence or run.timed_on or run.classes:
         return False
-    test_set = run.shift.load(workspace.data)
+    test_set = run.shift.load(workspace.data_for(run.shift))
     whole = isinstance(test_set, LabelledImages) and run.stream.images == len(test_set)
     return whole and not run.shift.facts.dense
 
@@ -151,7 +142,7 @@ def _of_source(
         (run.model.source, run.shift, run.stream.batch_size, run.method.revision, provenance)
     )
     cache = workspace.source_logits / f"{short_hash(what)}.npz"
-    test_set = run.shift.load(workspace.data)
+    test_set = run.shift.load(workspace.data_for(run.shift))
     batches = in_stored_order(test_set, len(test_set), run.stream.batch_size)
     steps = steps_of(adapter, source, device_of(run, workspace), batches)
     return reordered(cache, steps, test_set.labels, run)
@@ -160,6 +151,6 @@ def _of_source(
 def _pictures(run: Run, workspace: Workspace, pixels: PixelScores) -> dict[str, str] | None:
     if run.sequence:
         return None
-    test_set = run.shift.load(workspace.data)
+    test_set = run.shift.load(workspace.data_for(run.shift))
     last = run.stream.indices(test_set.labels, run.seed)[-1]
     return pixels.pictures(test_set.read(last)[-1], test_set.labels[last[-1]])

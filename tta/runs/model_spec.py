@@ -1,9 +1,7 @@
 """A run's model: from a name or a module to the description that enters the run's key."""
 
 import functools
-import re
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from pydantic import BaseModel, ConfigDict, Field
@@ -12,16 +10,16 @@ from torch import nn
 from tta.data.dataset import Dataset
 from tta.data.datasets import DATASETS
 from tta.errors import InputError
-from tta.files import short_hash
+from tta.files import short_hash, weight_hash
 from tta.layers import anatomy
 from tta.layers.copies import working_copy
-from tta.methods.adapter import count_classes
-from tta.methods.identity import code_hash, weight_hash
+from tta.methods.adapter import adapt, count_classes
 from tta.methods.normalisation import Channels, carried_by, for_pixels, normalisation
 from tta.models.architectures.backbones import from_timm
 from tta.models.catalogue import MODELS
 from tta.models.published import CHECKPOINTS
 from tta.models.recipes import Norm, OwnModel, Pretrained, Recipe, Source
+from tta.snapshot import Snapshot
 
 
 class ModelSpec(BaseModel):
@@ -29,9 +27,7 @@ class ModelSpec(BaseModel):
 
     name: str
     source: Source
-    module: Any = Field(
-        default=None, exclude=True, repr=False
-    )  # of an `OwnModel`, on its way to a worker
+    snapshot: Snapshot | None = Field(default=None, exclude=True, repr=False)  # of an `OwnModel`
 
 
 @dataclass(frozen=True)
@@ -69,15 +65,18 @@ def own_model(
     module: nn.Module, side: int, mean: Channels, std: Channels, dataset: Dataset
 ) -> tuple[ModelSpec, Shape]:
     """A copy of a user's module as it is now. Unless told, it gets `dataset`'s normalisation."""
-    module = working_copy(module).cpu()
+    original, module = module, working_copy(module).cpu()
     state = module.state_dict()
     if not state:
         raise InputError(
             f"The model, a {type(module).__name__}, has no weights. Give a classifier."
         )
-    # The same weights compute something else under another activation, or another `forward`.
-    layers = re.sub(r" at 0x\w+", "", repr(module))
-    structure = short_hash(layers + code_hash(*dict.fromkeys(map(type, module.modules()))))
+    snapshot = Snapshot.of(module, f"The model {type(module).__name__}")
+    noise = torch.randn(2, 3, side, side, generator=torch.Generator().manual_seed(0))
+    classes = count_classes(original, noise[0], dense=dataset.dense)
+    # No copy holds a file or an environment variable that `forward` reads, but the logits show it.
+    logits = adapt(module, "source")(noise).nan_to_num(neginf=0)
+    structure = short_hash(f"{snapshot.fingerprint} {logits.mean():.4g} {logits.std():.4g}")
     numbers = for_pixels(normalisation(module, mean, std, default=(dataset.mean, dataset.std)))
     source = OwnModel(
         weights=weight_hash(state),
@@ -89,8 +88,7 @@ def own_model(
         std=tuple(numbers["std"]),
     )
     name = f"{source.architecture}-{short_hash(repr(source))[:8]}"
-    classes = count_classes(module, torch.zeros(3, side, side), dense=dataset.dense)
-    return ModelSpec(name=name, source=source, module=module), Shape(classes, side)
+    return ModelSpec(name=name, source=source, snapshot=snapshot), Shape(classes, side)
 
 
 def _norm_of(model: nn.Module) -> Norm:

@@ -32,6 +32,7 @@ def online(
         for name, adapter in running.items():
             start = time.perf_counter()
             logits = adapter(images).cpu()  # this waits for the step too, which a GPU does first
+            logits = logits.movedim(adapter.class_axis, 1)
             steps[name] = Step(logits, labels, time.perf_counter() - start, adapter.log)
         yield steps
         running = {name: adapter for name, adapter in running.items() if not steps[name].diverged}

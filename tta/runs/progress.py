@@ -1,7 +1,6 @@
 """A long run's state on disk, from which it continues after a kill or a time limit."""
 
 import json
-import pickle
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +12,8 @@ import torch
 from tta.errors import InputError, note
 from tta.files import atomic_write, exclusive
 from tta.methods.adapter import Adapter
-from tta.runs.behaviour import alike
+from tta.methods.saved_state import require_whole, sealed
+from tta.runs.behaviour import alike, resumes_exactly
 from tta.runs.online import Step
 from tta.runs.probing import Prober
 from tta.runs.scoring import Tally
@@ -53,9 +53,10 @@ class Progress:
             return 0
         try:
             state = torch.load(self.path, map_location="cpu", weights_only=True)
+            require_whole(state)
             self._require_same_arithmetic(state)
             self.adapter.load_state_dict(state["adapter"])
-        except (InputError, RuntimeError, OSError, EOFError, pickle.UnpicklingError):
+        except Exception:  # a damaged file can raise any kind
             note(f"{self.prober.run} starts again: its saved state is damaged or no longer fits.")
             return 0
         self.tally.rows += state["rows"]
@@ -74,6 +75,8 @@ class Progress:
     def _save(self) -> bool:
         try:
             adapter = self.adapter.state_dict()
+            if not resumes_exactly(self.prober.run):
+                raise InputError("Its method does not resume exactly: see `tta.check_method`.")
         except InputError as error:  # a user's method may keep something that has no file form
             note(f"Warning: {self.prober.run} could not continue after a stop. {error}")
             return False
@@ -89,7 +92,7 @@ class Progress:
             "pixels": [torch.from_numpy(x) for x in pixels],
         }
         with exclusive(self.path), atomic_write(self.path) as file:
-            torch.save(state, file)
+            torch.save(sealed(state), file)
         return True
 
 

@@ -86,27 +86,15 @@ class Record(Frozen):
         return float(self.column("seconds").sum())
 
     @property
-    def collapsed(self) -> bool:
+    def collapsed(self) -> bool | None:
         """Its predicted classes have under half the labels' entropy, overall or late in the stream.
 
-        Of a run with several corruptions, this is about the last; see `by_corruption`.
+        Of a run with several corruptions, this is about the last; see `by_corruption`. It is None
+        for a record that has no such column.
         """
         if self.diverged:
             return False
-        if "collapsed" in self.batches:
-            return bool(self.batches["collapsed"][-1])
-        return self._one_class_took_over()
-
-    def _one_class_took_over(self) -> bool:
-        """For a record that kept only each batch's commonest class, which shows the worst kind."""
-        samples, share = self.column("samples"), self.column("top_share")
-        if self.run.shift.facts.dense:  # one class may rightly take half of a frame
-            return bool(share[3 * len(share) // 4 :].mean() > 0.95)
-        if self.run.stream.label_shift:  # one class should take a batch
-            share = share - self.column("correct") / samples
-        late = (samples.cumsum() > 0.75 * samples.sum()) & (samples >= 8)  # fewer agree by chance
-        half_way = (1 + 1 / self.run.shift.facts.classes) / 2
-        return bool(late.any() and np.average(share[late], weights=samples[late]) > half_way)
+        return bool(self.batches["collapsed"][-1]) if "collapsed" in self.batches else None
 
     def probe(self, name: str, after: int | None = None) -> float:
         """The mean of a probe's figure: after that many batches, or over all of its turns."""

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -19,6 +19,7 @@ from tta.methods.registry import Choice, choose
 from tta.methods.shot_offline import OfflineShot
 from tta.models.recipes import Source
 from tta.runs.model_spec import ModelSpec
+from tta.snapshot import Snapshot
 
 
 class Frozen(BaseModel):
@@ -28,6 +29,8 @@ class Frozen(BaseModel):
 class TunedRate(float):
     """A learning rate that `Lab.tune` chose, so that a table can say which of its rows were."""
 
+    tuned_for: tuple[Any, ...] = ()  # as `Benchmark.tuned_for` gives it
+
 
 class MethodSpec(Frozen):
     name: str
@@ -35,18 +38,18 @@ class MethodSpec(Frozen):
     options: dict[str, Any]  # all of them, resolved
     revision: int
     fingerprint: str | None = None  # of a researcher's own loss or class
-    function: Callable[..., Any] | None = Field(None, exclude=True, repr=False)
+    snapshot: Snapshot | None = Field(None, exclude=True, repr=False)
     tuned: bool = Field(False, exclude=True)  # the same rate gives the same run, tuned or not
 
     @property
     def choice(self) -> Choice:
-        choice = choose_for_run(self.function or self.name, self.protocol, self.options)
-        return replace(choice, from_json=True)
+        method = self.snapshot.load() if self.snapshot else self.name
+        return replace(choose_for_run(method, self.protocol, self.options), from_json=True)
 
     @property
     def offline(self) -> bool:
         """A record does not hold a user's class, which then counts as online."""
-        return (self.function is not None or not self.fingerprint) and self.choice.method.offline
+        return (self.snapshot is not None or not self.fingerprint) and self.choice.method.offline
 
 
 class Probe(Frozen):
@@ -72,6 +75,7 @@ class Run(Frozen):
     timed_on: Literal["cpu", "cuda"] | None = None  # for a run whose seconds are its result
     metered: Literal[True] | None = None  # or its peak memory, on the device `timed_on`
     probe: Probe | None = None
+    among_present: Literal[True] | None = None  # the model chooses among the stream's classes
     watched: Literal[True] | None = None  # it records whether the adapter would have warned
 
     @property
@@ -82,6 +86,13 @@ class Run(Frozen):
     @property
     def images(self) -> int:
         return self.stream.images * len(self.corruptions) * len(self.severities or [0])
+
+    @property
+    def classes(self) -> list[int] | None:
+        """The model's outputs among which it chooses, if that is not all of them."""
+        return (
+            [label for label, _ in self.stream.class_shares or ()] if self.among_present else None
+        )
 
     @property
     def shifts(self) -> list[Shift]:
@@ -133,7 +144,8 @@ class Run(Frozen):
         """The method's options that differ from its protocol's defaults."""
         method = self.method
         name = "tent" if method.fingerprint else method.name
-        setting = setting_of(self.model.source, self.shift.facts.classes, self.stream.batch_size)
+        count = len(self.classes or ()) or self.shift.facts.classes
+        setting = setting_of(self.model.source, count, self.stream.batch_size)
         base = (
             {"base": method.options["base"]} if name != "tent" and "base" in method.options else {}
         )

@@ -26,17 +26,25 @@ class Store:
 
     def located(self, run: Run) -> Path | None:
         """The file that `find` reads."""
-        if (own := self.path(run)).exists():
-            return own
+        own = self.path(run)
         committed = COMMITTED / "records" / own.name
+        if own.exists():
+            return own if self._has_the_precision(own) else None
         if not committed.exists() or checkpoint_in(self.results, run.model.name).exists():
             return None  # with weights of its own, a folder needs records of its own
-        if (
-            self.precision != "auto"
-            and self.precision != read_record(committed).provenance.precision
-        ):
-            return None
-        return committed
+        return committed if self._has_the_precision(committed) else None
+
+    def require_room_for(self, run: Run) -> None:
+        """A folder has one record for each run, and only `fresh` may replace it."""
+        if (own := self.path(run)).exists() and not self._has_the_precision(own):
+            raise InputError(
+                f"{self.results} holds records in {read_record(own).provenance.precision}, among "
+                f"them that of {run}. For {self.precision}, give another results folder; or "
+                "replace them with fresh=True (--fresh)."
+            )
+
+    def _has_the_precision(self, path: Path) -> bool:
+        return self.precision == "auto" or self.precision == read_record(path).provenance.precision
 
     def find(self, run: Run) -> Record | None:
         path = self.located(run)

@@ -62,9 +62,11 @@ def tuning(
         lower = low > 0 and any(not _is_level(label, tried) for label in at_lowest)
         higher = high < len(RATES) - 1 and RATES[high] in best.values()
         if not (lower or higher):
-            chosen: dict[str, dict[str, float]] = {
-                label: {"lr": TunedRate(lr)} for label, lr in best.items()
-            }
+            chosen: dict[str, dict[str, float]] = {}
+            for label, lr in best.items():
+                rate = TunedRate(lr)
+                rate.tuned_for = benchmark.tuned_for(*contenders[label])
+                chosen[label] = {"lr": rate}
             return Tuning(grid, chosen, contenders)
         low, high = low - 1 if lower else low, high + 1 if higher else high
 

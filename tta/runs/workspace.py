@@ -7,10 +7,10 @@ from pathlib import Path
 import safetensors.torch
 
 from tta.data.clean import training_splits
+from tta.data.shifts import Shift
 from tta.errors import InputError
-from tta.files import COMMITTED, exclusive
+from tta.files import COMMITTED, exclusive, weight_hash
 from tta.hardware import choose_device, choose_precision, exact_arithmetic
-from tta.methods.identity import weight_hash
 from tta.models.checkpoints import SourceModel, load_checkpoint, save_checkpoint
 from tta.models.published import load_file, load_pretrained
 from tta.models.recipes import OwnModel, Pretrained, Recipe
@@ -40,6 +40,10 @@ class Workspace:
     def source_logits(self) -> Path:
         return self.scratch / "source_logits"
 
+    def data_for(self, shift: Shift) -> Path:
+        """Where its images are kept. Those of a user's own folder go with the results."""
+        return self.scratch / "images" if shift.folder else self.data
+
     def progress(self, key: str) -> Path:
         """Where an unfinished run keeps its state."""
         return self.scratch / "progress" / f"{key}.pt"
@@ -60,9 +64,9 @@ class Workspace:
             return _pretrained(source)
         if not isinstance(source, OwnModel):
             return _from_file(model.name, self.data)
-        if model.module is None:
+        if model.snapshot is None:
             raise InputError(f"A record does not hold the module {model.name}. Make the run anew.")
-        return SourceModel(model.module, source.mean, source.std, source.weights)
+        return SourceModel(model.snapshot.load(), source.mean, source.std, source.weights)
 
     def weights_here(self, model: ModelSpec) -> str | None:
         """The hash of its weights, if a whole file of them is here."""
