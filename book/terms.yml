@@ -34,7 +34,7 @@ SHOT: Source hypothesis transfer. It trains all but the last layer to give answe
 SLURM: The scheduler that many computing clusters use to share their machines.
 Source: The model as it was trained, with no adaptation.
 SSM: Sliced score matching, ReTTA's energy term. It shapes the energy so that the test images become likely.
-steady: Our own setting for unknown streams. It adapts only while the images look mixed and adapting looks better than not.
+steady: Our own setting for unknown streams, and the library's default. It adapts only while that looks better than not.
 T3A: Test-time template adjuster. It replaces the last layer by the mean features of each class's surest images.
 TCC: Targeted class convergence, ReTTA's second term. It takes the predicted class as if it were the label.
 TEA: Test-time energy adaptation. It lowers the energy of the test images, and raises that of images drawn from the model.

@@ -14,10 +14,10 @@
 #
 # ```bash
 # # No labels, and the images may be clean, sorted or few at a time:
-# tta predict resnet18.a1_in1k photos/ --method steady > predictions.csv
+# tta predict resnet18.a1_in1k photos/ > predictions.csv
 #
 # # Frames of a video:
-# tta predict resnet18.a1_in1k frames/ --method steady --order by_name > predictions.csv
+# tta predict resnet18.a1_in1k frames/ --order by_name > predictions.csv
 #
 # # A few hundred labelled images. This chooses the method and the rate, or says not to adapt:
 # tta compare resnet18.a1_in1k photos/ --tune
@@ -107,14 +107,15 @@ print(frame.attrs["recommendation"])
 # Without labels, `tta predict` adapts over a folder and writes a row for each file:
 #
 # ```bash
-# tta predict resnet18.a1_in1k photos/ --method steady --save adapted.safetensors > predictions.csv
+# tta predict resnet18.a1_in1k photos/ --save adapted.safetensors > predictions.csv
 # ```
 #
-# In your own loop, wrap the model. `export` gives back a plain module for `eval()` mode.
+# In your own loop, wrap the model; with no method named, you get `steady`. `export`
+# gives back a plain module for `eval()` mode.
 
 # %%
 dim = (0.3 * images[1200:] + 0.3).split(64)
-adapter = tta.adapt(model, "tent")
+adapter = tta.adapt(model)
 for batch in dim:
     logits = adapter(batch)
 

@@ -213,7 +213,7 @@ report.checked(
 
     - For a stream that is unknown, clean, sorted, or in small batches: `steady`, at its default.
 
-          tta predict MODEL FOLDER --method steady
+          tta predict MODEL FOLDER
 
     - For a shifted and shuffled stream in large batches, and a model with BatchNorm: ROID. Here its
       best rate was {rate:g}, and a rate that is too high does harm.

@@ -67,10 +67,13 @@ lab = Lab.of("verdict_rule", globals())
 #   spread of at least $k = 1.3$ batch errors. Under label shift, or with no reset between
 #   corruptions, early luck lasts. There $k = 2.6$, and one seed gives no interval at all.
 #
-# The interval is Student's, with Welch and Satterthwaite's degrees of freedom. A *probe*, which
-# looks at fixed test images between batches, gets its first term from leaving out each sixteenth of
-# those images in turn, and its second from the seeds alone. A video has only one order, and is left
-# out in eight stretches.
+# The interval is Student's, with Welch and Satterthwaite's degrees of freedom. Where $s$ exceeds
+# $k b$, the whole second term has $S - 1$ of them. That is an approximation: if three seeds truly
+# spread several times as far as $k b$, the interval is a little too narrow.
+#
+# A *probe*, which looks at fixed test images between batches, gets its first term from leaving out
+# each sixteenth of those images in turn, and its second from the seeds alone. A video has only one
+# order, and is left out in eight stretches.
 #
 # ## The verdict
 #

@@ -33,7 +33,7 @@ seeds = None
 import pandas as pd
 
 from tta import report
-from tta.runs import Benchmark, Lab, Record, Run  # noqa
+from tta.runs import Benchmark, Lab, Record, Run
 
 lab = Lab.of("when_it_hurts", globals())
 
@@ -160,11 +160,17 @@ runs = grid | costs
 # %% [markdown]
 # ## The result
 #
-# Each cell is one method on one kind of stream. A *block* is 100 images of one class. Most streams
-# are short, with under 2,000 images.
+# Each cell is one method on one kind of stream. Most streams are short, with under 2,000 images.
+
 
 # %% tags=["hide-input"]
-import seaborn
+def accuracy(record: Record, kind: str) -> float:
+    """A run that diverged gave no answer for the rest of its images."""
+    if kind == "after a shift":
+        record = record.by_corruption()[-1]
+        return 100 * record.column("correct").sum() / record.run.stream.images
+    return 100 * record.column("correct").sum() / record.run.images
+
 
 records = lab.records(runs)
 cells = pd.DataFrame(
@@ -173,8 +179,7 @@ cells = pd.DataFrame(
         "stream": ", ".join(stream),
         "method": report.title(method),
         "corruption": record.run.shift.corruption.replace("_", " "),
-        # A run that diverged gave no answer for the rest of its images.
-        "gain": 100 * record.column("correct").sum() / record.run.images - source.accuracy,
+        "gain": accuracy(record, stream[1]) - accuracy(source, stream[1]),
         "warned": any(record.batches.get("warned", ())),
     }
     for network, stream, method in grid
@@ -185,22 +190,19 @@ cells = pd.DataFrame(
 )
 cells["gain"] = cells.gain.round(6) + 0.0  # or rounding errors would print as −0.0
 gains = cells.groupby(["network", "stream", "method"], sort=False).gain.mean()
+
+# %% tags=["hide-input"]
+import seaborn
+
 stream_names = [", ".join(stream) for stream in networks["BatchNorm"]]
+maps = {}
+for network, methods in compared.items():
+    columns = [report.title(method) for method in [*methods, "retta", "steady"]]
+    maps[network] = gains[network].unstack().reindex(stream_names, columns=columns)
+others = [network for network in networks if network not in compared]
+maps["steady"] = gains[:, :, "steady"].unstack(0).reindex(stream_names, columns=others)
 
-
-def columns_of(network: str) -> pd.DataFrame:
-    *others, ours = [report.title(method) for method in on_short_streams[network][1:]]
-    return gains[network].unstack().reindex(stream_names, columns=[*others, "ReTTA", ours])
-
-
-maps = {network: columns_of(network) for network in ("BatchNorm", "GroupNorm")}
-maps["New"] = pd.DataFrame(
-    {
-        f"steady, {n}": gains[f"New {norm}", :, "steady"]
-        for n, norm in [("BN", "BatchNorm"), ("GN", "GroupNorm")]
-    }
-).reindex(stream_names)
-axes = report.panels(3, height=4.6, width_ratios=[len(frame.columns) for frame in maps.values()])
+axes = report.panels(3, height=6.4, width_ratios=[len(frame.columns) for frame in maps.values()])
 for panel, (title, frame) in zip(axes, maps.items(), strict=True):
     labels = frame.map(lambda gain: report.signed(gain, 0) if abs(gain) >= 0.5 else "0")
     look = {"cmap": "RdBu", "vmin": -50, "vmax": 50, "cbar": False, "linewidths": 0.5}
@@ -212,12 +214,12 @@ for panel, (title, frame) in zip(axes, maps.items(), strict=True):
 report.figure(
     axes,
     "Points of accuracy gained over the unadapted model, by each method at its defaults. Red is "
-    "harm, and an empty cell was not run. steady is our own setting, and the last panel tests it "
-    "on networks that had no part in its design.",
+    "harm, and an empty cell was not run. steady is our own setting, and the last panel has it on "
+    "five more networks.",
     "A corrupted cell is the mean over its corruptions. Each has one seed, so differences of a "
     "point or two are noise. "
     + " ".join(report.caption({n: records[n, usual, "steady"]}) for n in networks)
-    + " Images in each run: "
+    + " Images in each run on CIFAR-10: "
     + "; ".join(
         f"{kind}, {benchmark.runs('source')[0].images:,}"
         for (images, kind), benchmark in networks["BatchNorm"].items()

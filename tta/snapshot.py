@@ -26,8 +26,11 @@ from tta.errors import note
 from tta.files import is_installed, is_library, short_hash, tensor_bytes
 
 _KNOWN_BY_NAME = {"tta", "torch", "numpy", "pydantic", *sys.stdlib_module_names}
-# What cloudpickle notes of where a function was defined, and of what had been imported by then.
-_CIRCUMSTANCES = {"__package__", "__name__", "__path__", "__file__", "_cloudpickle_submodules"}
+# Where a function or class was defined, and what had been imported or defined by then.
+_CIRCUMSTANCES = {
+    *("__package__", "__name__", "__path__", "__file__", "__firstlineno__"),
+    *("_cloudpickle_submodules", "_autograd_function_id"),
+}
 _LOOKUPS_BY_TEXT = {"globals", "eval", "exec", "__import__"}
 
 

@@ -32,7 +32,7 @@ def test_predict_leaves_a_clean_folder_of_few_classes_alone(tta_command, write_f
 def test_the_advised_line_gives_the_advised_gain(toy, digits):
     present = (digits[1] == 3) | (digits[1] == 8)
     images, labels = (
-        digits[0][present].repeat(12, 1, 1, 1) / 20 + 0.7,
+        digits[0][present].repeat(12, 1, 1, 1) / 3 + 0.5,
         digits[1][present].repeat(12),
     )
     frame = tta.compare(toy, (images, labels), [], [0], among_present=True, tune=True)

@@ -91,9 +91,9 @@ def test_seeds_that_agree_narrow_only_the_orders_part():
 
 def test_seeds_that_disagree_widen_it():
     found = lead(*([d + shift for d in FOUR] for shift in (-10, 0, 10)))
-    parts, beyond = (SHARE + 1.3**2 / 3) / 3, (100 - 1.3**2 / 3) / 3
-    degrees = (parts + beyond) ** 2 / (parts**2 / 3 + beyond**2 / 2)
-    expected = stats.t.ppf(0.975, degrees) * math.sqrt(parts + beyond)
+    images, order = SHARE / 3, 100 / 3
+    degrees = (images + order) ** 2 / (images**2 / 3 + order**2 / 2)
+    expected = stats.t.ppf(0.975, degrees) * math.sqrt(images + order)
     assert found.half_width == pytest.approx(expected)
 
 

@@ -19,7 +19,7 @@ PROVENANCE = Provenance(
 )
 
 
-def records(errors, method="tent", benchmark=CIFAR, top_share=0.2, **options):
+def records(errors, method="tent", benchmark=CIFAR, collapsed=0, **options):
     """Made-up records with the given errors: fog with each seed, then snow."""
     return [
         Record(
@@ -29,7 +29,8 @@ def records(errors, method="tent", benchmark=CIFAR, top_share=0.2, **options):
             batches={
                 "samples": [run.stream.images // 2] * 2,
                 "correct": [100 - error] * 2,
-                "top_share": [top_share] * 2,
+                "top_share": [0.2] * 2,
+                "collapsed": [collapsed] * 2,
                 "seconds": [1, 1],
             },
         )
@@ -78,7 +79,7 @@ def test_a_caption_explains_only_the_marks_that_its_table_has():
 
 
 def test_collapse_and_divergence_show():
-    rows = {"A": records([90] * 4, top_share=0.9), "B": records([10, math.nan, 30, 30], "aea")}
+    rows = {"A": records([90] * 4, collapsed=1), "B": records([10, math.nan, 30, 30], "aea")}
     table = report.error_table(rows)
     assert table.cells.loc["A", "Fog"] == "90.0†" and "†" in table.caption
     assert table.cells.loc["B"].tolist() == ["diverged", "diverged", "30.0"]

@@ -130,16 +130,14 @@ def test_a_collapse_is_recorded_and_summed_up(lab, capsys):
     assert "1 of 1 runs collapsed" in capsys.readouterr().err
 
 
-def test_without_the_column_only_wrong_agreement_is_a_collapse_under_label_shift(lab):
-    run = lab.benchmark("cifar10_c").replace(order="by_class").runs("source")[0]
-    (record,) = lab.records({"": [run]})[""]
-
-    def one_class(correct):
-        batches = record.batches | {"top_share": [1, 1, 1], "correct": [correct] * 3}
-        del batches["collapsed"]
-        return record.model_copy(update={"batches": batches})
-
-    assert one_class(correct=0).collapsed and not one_class(correct=64).collapsed
+def test_a_record_without_the_column_says_nothing_of_collapse(lab):
+    record = first_record(lab, "source")
+    batches = record.batches | {"top_share": [1, 1, 1], "correct": [0, 0, 0]}
+    del batches["collapsed"]
+    old = record.model_copy(update={"batches": batches})
+    table = report.error_table({"Old": [old], "New": [record]})
+    assert old.collapsed is None and "†" not in str(table)
+    assert "Collapse was not recorded for some runs of Old." in table.caption
 
 
 def test_a_last_batch_of_one_is_no_collapse(lab):

@@ -46,7 +46,7 @@ def working_copy(model: nn.Module) -> nn.Module:
 def deep_copy(model: nn.Module) -> nn.Module:
     # `deepcopy` refuses a tensor that a pass left behind, as `weight_norm` does.
     attributes = (value for module in model.modules() for value in vars(module).values())
-    left: dict[int, Any] = {id(t): t.detach().clone() for t in _tensors_in(attributes) if t.grad_fn}
+    left: dict[int, Any] = {id(t): t.detach().clone() for t in tensors_in(attributes) if t.grad_fn}
     try:
         copied = copy.deepcopy(model, left)
     except (TypeError, RuntimeError) as error:
@@ -81,7 +81,7 @@ class keeping_off(TorchFunctionMode):
         self.tensors = weakref.WeakValueDictionary({id(tensor): tensor for tensor in tensors})
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if any(id(tensor) in self.tensors for tensor in _tensors_in([args, kwargs])):
+        if any(id(tensor) in self.tensors for tensor in tensors_in([args, kwargs])):
             raise InputError(
                 "Our copy of the model still calls a layer of your original, so adapting would "
                 "change yours. Put any replaced `forward` or hook in a subclass, and use `self`."
@@ -89,12 +89,12 @@ class keeping_off(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-def _tensors_in(values: Any) -> Iterator[Tensor]:
+def tensors_in(values: Any) -> Iterator[Tensor]:
     for value in values:
         if isinstance(value, Tensor):
             yield value
         elif isinstance(value, dict | list | tuple):
-            yield from _tensors_in(value.values() if isinstance(value, dict) else value)
+            yield from tensors_in(value.values() if isinstance(value, dict) else value)
 
 
 def _places(model: nn.Module) -> set[int]:

@@ -131,7 +131,7 @@ class Adapter:
         with torch.inference_mode(False):
             self.model = working_copy(model)
             self._source_state = copy.deepcopy(self.model.state_dict())
-            self._source_extras = copy.deepcopy(plain_values.extras_of(self.model))
+            self._source_extras = plain_values.copied(plain_values.extras_of(self.model))
         self._off_the_original = keeping_off(model)
         self._batch_norms = anatomy.batch_norms(self.model)
         self.precision = choose_precision(precision, self._like().device, self.model)
@@ -224,7 +224,7 @@ class Adapter:
         """Be exactly as new: weights, optimiser, memories, averages and random state."""
         with torch.inference_mode(False):
             self.model.requires_grad_(False).load_state_dict(self._source_state)
-            plain_values.load_extras(self.model, copy.deepcopy(self._source_extras))
+            plain_values.load_extras(self.model, plain_values.copied(self._source_extras))
         self._method, self._usual_peak = None, 0.0
 
     def state_dict(self) -> dict[str, Any]:

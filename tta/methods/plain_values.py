@@ -23,6 +23,7 @@ from torch.optim import Optimizer
 from tta.errors import InputError
 from tta.files import is_library
 from tta.layers import norms
+from tta.layers.copies import tensors_in
 from tta.methods.base import Method
 from tta.methods.network import Network
 
@@ -48,7 +49,7 @@ def changed_weights(model: nn.Module, source: Weights) -> dict[str, Any]:
 
     state = model.state_dict()
     tensors = {name: value for name, value in state.items() if isinstance(value, Tensor)}
-    return {name: _copied(value) for name, value in tensors.items() if not same(name, value)}
+    return {name: _on_the_cpu(value) for name, value in tensors.items() if not same(name, value)}
 
 
 def load_weights(model: nn.Module, changed: Weights, source: Weights) -> None:
@@ -64,6 +65,12 @@ def extras_of(model: nn.Module) -> dict[str, Any]:
         own |= {name: getattr(module, name, None) for name in module._non_persistent_buffers_set}
         found |= {f"{path}.{name}": x for name, x in sorted(own.items()) if _is_data(x, set())}
     return found
+
+
+def copied(extras: Extras) -> Extras:
+    # `deepcopy` refuses a tensor that a pass left behind.
+    left = {id(x): x.detach().clone() for x in tensors_in(extras.values()) if x.grad_fn}
+    return copy.deepcopy(extras, left)
 
 
 def load_extras(model: nn.Module, extras: Extras) -> None:
@@ -88,7 +95,7 @@ def _is_data(value: Any, outer: set[int]) -> bool:
     return all(_is_data(part, outer | {id(value)}) for part in parts)
 
 
-def _copied(tensor: Tensor) -> Tensor:
+def _on_the_cpu(tensor: Tensor) -> Tensor:
     return tensor.detach().to("cpu", copy=True)
 
 
@@ -150,7 +157,7 @@ class Writer:
     def _content(self, value: Any, path: str) -> dict[str, Any]:
         if isinstance(value, Tensor):
             with_model = value.device == self.method.network.example.device
-            return {"kind": "tensor", "data": _copied(value), "with_model": with_model}
+            return {"kind": "tensor", "data": _on_the_cpu(value), "with_model": with_model}
         if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufc":
             kind = "array" if isinstance(value, np.ndarray) else "scalar"
             return {"kind": kind, "data": torch.from_numpy(np.array(value))}

@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tta.layers import norms
+from tta.layers import anatomy, norms
 from tta.methods.base import Method
 from tta.methods.network import Network
+from tta.methods.plain_values import copied, extras_of, load_extras
 from tta.methods.signs import agreement, lopsidedness, mixed_up_to
 
 _SMALL_BATCH = 16
@@ -35,7 +36,8 @@ class Watch:
             return None
         is_first, is_due = self.seen == 0, self.seen >= self.next_look
         self.seen += len(images)
-        if is_first and len(images) < _SMALL_BATCH and uses_the_batch and network.batch_norm_sizes:
+        is_small = len(images) < _SMALL_BATCH
+        if is_first and is_small and uses_the_batch and anatomy.batch_norms(network.model):
             return f"it takes BatchNorm's statistics from batches of only {len(images)}"
         if not is_due:
             return None
@@ -87,10 +89,13 @@ def _unadapted(network: Network, source_state: Mapping[str, Any]) -> Iterator[No
     state = network.model.state_dict(keep_vars=True).items()
     names = {t: name for name, t in state if isinstance(t, Tensor) and t in changing}
     adapted = {tensor: tensor.data for tensor, name in names.items() if name in source_state}
+    extras = extras_of(network.model)  # a model may remember its passes
     try:
+        load_extras(network.model, copied(extras))
         for tensor in adapted:
             tensor.data = source_state[names[tensor]].clone()
         yield
     finally:
+        load_extras(network.model, extras)
         for tensor, data in adapted.items():
             tensor.data = data
