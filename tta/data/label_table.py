@@ -26,7 +26,7 @@ _FILE_HEADING = re.compile(r"(file|image|img|path)[ _-]?(name|path|file|id)?|fna
 _ID_HEADING = re.compile(r"id|name")  # these may number the rows, so they come last
 _LABEL_HEADING = re.compile(r"labels?|class|category|target")
 _INDEX_HEADING = re.compile(r"|unnamed: 0")  # as pandas writes its own row numbers
-_WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")
+_WHOLE_NUMBER = re.compile(r"(\d+)(?:[.,]0+(?:[eE]\+0+)?|[eE]\+0+)")
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,11 @@ class LabelTable:
         if len(filled) > 2 and self._numbers_the_rows(filled[0], headings, rows):
             filled = filled[1:]
         names = self._column_of_files(headings, rows, filled, known)
+        named = [_the_file(cells[names], known, self._line(line)) for line, cells in rows]
         classes = self._columns_of_classes(headings, rows, [k for k in filled if k != names])
         labels: dict[Path, str] = {}
-        for line, cells in rows:
-            where = f"Line {line} of {str(self.path)!r}"
-            file = _the_file(cells[names], known, where)
+        for file, (line, cells) in zip(named, rows, strict=True):
+            where = self._line(line)
             label = _label({headings[k]: cells[k] for k in classes}, where)
             if labels.setdefault(file, label) != label:
                 raise InputError(
@@ -58,6 +58,9 @@ class LabelTable:
         if left := [file.as_posix() for file in files if file not in labels]:
             note(f"Left out, as {self.path.name} has no row for them: {some_of(left)}.")
         return labels, [headings[k] for k in classes] if classes[1:] else []
+
+    def _line(self, line: int) -> str:
+        return f"Line {line} of {str(self.path)!r}"
 
     def _headings_and_rows(self, known: Known) -> tuple[list[str], list[Row]]:
         """The rows start at the first line that names an image. The line above has the headings."""
@@ -96,7 +99,7 @@ class LabelTable:
             table = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         try:
             for line, cells in enumerate(table, start=1):
-                require_short(max(cells, key=len, default=""), f"Line {line} of {str(self.path)!r}")
+                require_short(max(cells, key=len, default=""), self._line(line))
                 if any(stripped := [cell.strip() for cell in cells]):
                     yield line, stripped
         except csv.Error as error:
@@ -137,24 +140,23 @@ class LabelTable:
         """One column; or one for each class, with a 1 in the rows of its images."""
         if self.label_column is not None:
             return [self._flagged(self.label_column, headings)]
-        ticked = [k for k in others if all(_plain_number(c[k]) in ("0", "1") for _, c in rows)]
-        one_each = len(ticked) > 1 and len({headings[k] for k in ticked} - {""}) == len(ticked)
-        if one_each and ticked == others and all(_ticks(cells, ticked) == 1 for _, cells in rows):
+        ticked = [k for k in others if _is_mostly_ticks(k, rows) and headings[k]]
+        odd = [(line, cells) for line, cells in rows if not _has_one_tick(cells, ticked)]
+        if len(ticked) > 1 and ticked == others and not odd:
             return ticked
         if len(found := _headed(_LABEL_HEADING, headings, others) or others) == 1:
             return found
-        if one_each and ticked == others:
-            line, cells = next(row for row in rows if _ticks(row[1], ticked) != 1)
+        if len(ticked) > 1 and ticked == others:
+            line, cells = odd[0]
             raise InputError(
-                f"Line {line} of {str(self.path)!r} has a 1 for {_ticks(cells, ticked)} classes. "
-                "Give each image just one."
+                f"{self._line(line)} has {some_of(cells[k] for k in ticked)} for its classes. Give "
+                "each image a 1 for one class, and a 0 for the others."
             )
-        remedy = (
-            f"If {some_of(headings[k] for k in ticked)} are the classes, keep only those."
-            if one_each
-            else 'Head the one with the classes "label", or give its heading as --label-column '
-            "(in Python, label_column=)."
-        )
+        remedy = 'Head the one with the classes "label", or give its heading as --label-column.'
+        if len(ticked) > 1:
+            remedy = f"If {some_of(headings[k] for k in ticked)} are the classes, keep only those."
+        elif not others:
+            remedy = "Add one with the classes."
         raise InputError(
             f"{str(self.path)!r} has {len(others)} columns beside the file names, as in "
             f"{some_of(rows[0][1])}. {remedy}"
@@ -198,8 +200,13 @@ def _plain_number(cell: str) -> str:
     return whole[1] if whole else cell
 
 
-def _ticks(cells: list[str], columns: list[int]) -> int:
-    return sum(_plain_number(cells[k]) == "1" for k in columns)
+def _is_mostly_ticks(column: int, rows: list[Row]) -> bool:
+    return sum(_plain_number(cells[column]) in ("0", "1", "") for _, cells in rows) > len(rows) / 2
+
+
+def _has_one_tick(cells: list[str], columns: list[int]) -> bool:
+    values = [_plain_number(cells[column]) for column in columns]
+    return [value for value in values if value not in ("0", "")] == ["1"]
 
 
 def _label(by_heading: dict[str, str], where: str) -> str:

@@ -130,9 +130,17 @@ def _cautions(run: Run) -> list[str]:
             lossless
         ),
         "As in TTAB, the corrupted images are enlarged to 256 px and cropped.": run.shift.resized,
+        _class_shares(run): run.stream.class_shares,
+        "The model chooses only among those classes.": run.among_present,
         facts.caution: facts.caution and from_imagenet,
     }
     return [text for text, applies in cautions.items() if applies]
+
+
+def _class_shares(run: Run) -> str:
+    shares = [share for _, share in run.stream.class_shares or ()] or [1]
+    ratio = rounded(round(max(shares) / min(shares), 1))
+    return f"It has {len(shares):,} classes, the commonest {ratio} times as common as the rarest."
 
 
 def _lengths(images: Iterable[int]) -> str:

@@ -188,7 +188,8 @@ def one_setting(records: Sequence[Record]) -> bool:
     corrupted = {(replace(r.shift, corruption=""), r.stream) for r in runs if not r.shift.natural}
     domains = {(r.shift, r.stream) for r in runs if r.shift.natural}
     common = {(r.shift.dataset, r.stream.batch_size, r.stream.order, r.severities) for r in runs}
-    return len(corrupted) <= 1 == len(common) and len(domains) == len(dict(domains))
+    choices = {r.among_present for r in runs}
+    return len(corrupted) <= 1 == len(common) == len(choices) and len(domains) == len(dict(domains))
 
 
 def _require_one_machine(records: list[Record]) -> None:
