@@ -1,6 +1,7 @@
 """Running the `tta` command as a user does."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -51,3 +52,22 @@ def record_files(lab):
 def figures(lab):
     """All that the records measured, but for the clock."""
     return {p.name: read_record(p).batches | {"seconds": None} for p in record_files(lab)}
+
+
+def example_in(page, name):
+    """The block of Python in a page of the guide that defines this class."""
+    blocks = re.findall(r"```python\n(.*?)```", (PROJECT / "book/guide" / page).read_text(), re.S)
+    return next(block for block in blocks if f"class {name}(" in block)
+
+
+def sweep_with_zerosiam(notebooks):
+    """AEA's sweep of λ as a student would change it: with the guide's method, tuned."""
+    method = example_in("own_method.md", "ZeroSiam").replace("tta.check_method(ZeroSiam)", "")
+    tuned = """
+best = lab.tune(cifar, ZeroSiam, predictor_pace=[1.0, 5.0], agreement_weight=[0.5, 1.0])
+runs["ZeroSiam"] = cifar.runs(ZeroSiam, **best)
+baselines.append("ZeroSiam")
+gate_runs = """
+    page = (notebooks / "aea_figure_06_sweeps.py").read_text()
+    page = page.replace('# %% tags=["runs"]', f'# %%\n{method}\n# %% tags=["runs"]')
+    return page.replace("\ngate_runs = ", tuned) + "\n# %%\nreport.error_table(records)\n"

@@ -8,6 +8,7 @@ import tomllib
 
 import pytest
 from building import clone
+from commands import sweep_with_zerosiam
 from PIL import Image
 
 NETS = """
@@ -58,6 +59,12 @@ def test_the_commands_work_and_write_to_the_users_folder(tmp_path, source):
     assert "TENT" in tta("compare nets:build photos --size 8 --methods tent")
     assert "AEA" in tta("reproduce aea_table_01 --scale smoke -p corruptions fog")
     assert "+2.78" in tta("reproduce aea_table_01") and not list(home.glob("results/records/*"))
+
+    (home / "sweep.py").write_text(sweep_with_zerosiam(installed / "tta" / "notebooks"))
+    printed = tta("reproduce sweep.py --scale smoke --jobs 2 -p corruptions fog -p seeds 0")
+    (figure,) = home.glob("results/smoke/notebooks/sweep-*_1.pdf")
+    assert str(figure) in printed and b"%PDF" in figure.read_bytes()[:8]
+    assert "ZeroSiam" in next(home.glob("results/smoke/notebooks/sweep-*_table_1.csv")).read_text()
 
     guide = checkout / "notebooks" / "guide_new_loss.py"
     (home / "mine.py").write_text(guide.read_text().replace("jobs=1", "jobs=2"))

@@ -9,9 +9,14 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 import loky
 import torch
+
+_IDLE_SECONDS = 60
+_waiting: list[tuple[object, Any]] = []  # idle workers, and the surroundings that each started in
 
 
 def keep_freed_memory() -> None:
@@ -32,18 +37,48 @@ def torch_threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+def _new_worker(threads: int, idle_seconds: float | None = None) -> Any:
+    # Libraries read this as they load; an idle OpenMP thread would spin on another worker's core.
+    environment = {"OMP_NUM_THREADS": str(threads)}
+    return loky.ProcessPoolExecutor(
+        1,
+        timeout=idle_seconds,
+        initializer=_start,
+        initargs=(threads, os.getpid()),
+        env=environment,
+    )
+
+
 @contextmanager
 def worker(threads: int) -> Iterator[Executor]:
     """One process, killed when the block ends. It can run functions defined in a notebook."""
-    # Libraries read this as they load; an idle OpenMP thread would spin on another worker's core.
-    environment = {"OMP_NUM_THREADS": str(threads)}
-    pool = loky.ProcessPoolExecutor(
-        1, initializer=_start, initargs=(threads, os.getpid()), env=environment
-    )
+    pool = _new_worker(threads)
     try:
         yield pool
     finally:
         pool.shutdown(kill_workers=True)
+
+
+@contextmanager
+def reused_worker(threads: int) -> Iterator[Executor]:
+    """As `worker`, but after a block that ends well it waits a minute for another.
+
+    It serves only a process whose surroundings are those that it was started in.
+    """
+    surroundings = (threads, os.getpid(), Path.cwd(), list(sys.path), dict(os.environ))
+    pool = None
+    while _waiting and pool is None:
+        started_in, pool = _waiting.pop()
+        if started_in != surroundings or pool._flags.broken:
+            pool.shutdown(kill_workers=True)
+            pool = None
+    pool = pool or _new_worker(threads, _IDLE_SECONDS)
+    try:
+        yield pool
+    except BaseException:
+        pool.shutdown(kill_workers=True)
+        raise
+    _waiting.append((surroundings, pool))
 
 
 def _start(threads: int, parent: int) -> None:

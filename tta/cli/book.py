@@ -94,13 +94,18 @@ def reproduce(
         list[str] | None,
         Argument(
             metavar="[NOTEBOOK]... [-p NAME VALUE]...",
-            help="Any unique prefix names a notebook; none means all. -p sets a parameter.",
+            help="A notebook's path, or a unique prefix of one of the book's; none means all."
+            " -p sets a parameter.",
         ),
     ] = None,
     scale: Scale = None,
     data: Data = None,
     results: Results = None,
     fresh: Annotated[bool, Option("--fresh", help="Recompute records that exist.")] = False,
+    option: Annotated[
+        list[str] | None,
+        Option(help="A method's option: lr=0.01, or aea.lcs_weight=10. Repeat it."),
+    ] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Only show what is done and missing.")
     ] = False,
@@ -128,7 +133,13 @@ def reproduce(
     from tta.cli.reproduce import reproduce_notebooks
 
     flags = _given(
-        scale=scale, data=data, results=results, device=device, precision=precision, jobs=jobs
+        scale=scale,
+        data=data,
+        results=results,
+        device=device,
+        precision=precision,
+        jobs=jobs,
+        method_options=option or None,
     )
     cluster = _given(
         partition=partition,

@@ -30,6 +30,9 @@ Crop = Annotated[bool, Option(help="--no-crop resizes each whole image, and cuts
 Classes = Annotated[
     str | None, Option(help="A file of the model's classes in order, one to a line; or 'imagenet'.")
 ]
+Among = Annotated[
+    Path | None, Option(help="A file of the classes to choose among: `tabby`, `dog: 151-268`, …")
+]
 Size = Annotated[
     str | None, Option(help="Input pixels: 224 or 96x128. Default: the model's or 224.")
 ]
@@ -55,6 +58,7 @@ def compare(
     weights: Weights = None,
     weights_key: WeightsKey = None,
     classes: Classes = None,
+    among: Among = None,
     labels: Annotated[Path | None, Option(help="A CSV of the files and their classes.")] = None,
     file_column: Annotated[str | None, Option(help="The heading of its file names.")] = None,
     label_column: Annotated[str | None, Option(help="The heading of its classes.")] = None,
@@ -98,7 +102,7 @@ def compare(
         raise InputError(f"--severity {severity} needs a --corruption, such as fog. Add one.")
     if plot and plot.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"Cannot draw to {str(plot)!r}. End its name in .png, .pdf or .svg.")
-    require_writable(plot, [weights, classes, labels], folder)
+    require_writable(plot, [weights, classes, among, labels], folder)
     names = [name.strip() for name in methods.split(",") if name.strip()]
     chosen = chosen_methods(names, lr, option or [])
     frame = tta.compare(
@@ -112,6 +116,7 @@ def compare(
         severity=5 if severity is None else severity,
         order=order,
         crop=crop,
+        among=among,
         among_present=among_present,
         labels=labels,
         file_column=file_column,
@@ -142,6 +147,7 @@ def predict(
     weights: Weights = None,
     weights_key: WeightsKey = None,
     classes: Classes = None,
+    among: Among = None,
     method: Annotated[str, Option(help="A name, or your own as module:name.")] = "steady",
     save: Annotated[
         Path | None, Option(help="Write the adapted weights, as .safetensors or .pt.")
@@ -169,7 +175,7 @@ def predict(
     from tta.own.preprocessing import Preprocessing
     from tta.report.spreadsheet import to_csv
 
-    require_writable(save, [weights, classes], folder)
+    require_writable(save, [weights, classes, among], folder)
     if save:
         require_a_place_for_weights(save)
     ((name, options),) = chosen_methods([method], lr, option or [])
@@ -185,6 +191,7 @@ def predict(
         name,
         preprocessing,
         classes,
+        among,
         batch_size,
         seed,
         export=save is not None,

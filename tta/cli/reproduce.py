@@ -1,5 +1,6 @@
 """The work of `tta reproduce`: compute the records of some notebooks, then execute them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,13 +8,14 @@ import yaml
 
 from tta.cli.plan import show_plan
 from tta.errors import InputError, note, require_known
-from tta.files import atomic_write
+from tta.files import atomic_write, short_hash
 from tta.launch.compute import compute, missing
 from tta.launch.lab import Lab
 from tta.launch.local import Local
 from tta.launch.notebooks import Notebook, find_notebooks
 from tta.launch.slurm import Slurm
 from tta.launch.staleness import check_records
+from tta.methods.options import in_turn
 from tta.methods.registry import METHODS
 from tta.report.exhibits import exhibits
 from tta.runs.run import Run
@@ -32,54 +34,101 @@ def reproduce_notebooks(
     """`flags` and `cluster` hold the settings of a `Lab` and of `Slurm` that the user gave."""
     prefixes, parameters = _split(words)
     notebooks = find_notebooks(prefixes)
-    for name in parameters:
-        require_known("parameter", name, dict.fromkeys(p for n in notebooks for p in n.parameters))
+    declared = dict.fromkeys(name for notebook in notebooks for name in notebook.parameters)
+    options = {name for method in METHODS.values() for name in method.Options.model_fields}
+    for name in [name for name in parameters if name not in declared]:
+        if name in options or "." in name:  # -p lr 0.01 can only mean --option lr=0.01
+            given = [*flags.get("method_options", ()), f"{name}={parameters.pop(name)}"]
+            flags = flags | {"method_options": given}
+        elif not (name in Lab.model_fields and any(notebook.is_own for notebook in notebooks)):
+            require_known("parameter", name, declared)
     for name in flags.keys() & parameters.keys():
         if str(flags[name]) != str(parameters[name]):
             raise InputError(f"--{name} {flags[name]} contradicts -p {name}. Give only one.")
     parameters |= flags
     for name in {"data", "results"} & parameters.keys():  # notebooks run in another directory
         parameters[name] = str(Path(parameters[name]).expanduser().absolute())
-    lab = Lab.of("", parameters)
     if cluster and not slurm:
         raise InputError(
             "--partition, --time, --gpus, --cpus, --memory and --max-parallel need --slurm. Add it."
         )
-    launcher = Slurm(**cluster) if slurm else Local(lab.jobs)
-    where = lab.model_copy(update={"slurm": launcher}) if slurm else lab
-    if lab.device == "auto" and where.timed_on == "cuda":  # a page that only reads cannot tell
-        parameters["device"] = "cuda"
     left_out = [name.strip() for name in without.split(",")] if without else []
     for name in left_out:
         require_known("method", name, [*METHODS, "shot_offline"])
-
-    def runs_of(notebook: Notebook) -> list[Run]:
-        return [run for run in notebook.runs(parameters) if run.method.name not in left_out]
-
     if slurm and (jobs := flags.get("jobs")):
         note(f"Warning: --jobs {jobs} has no effect with --slurm, which takes --max-parallel.")
-    if not (fresh or lab.fresh):
-        store, wanted = lab.workspace.store, [run for n in notebooks for run in n.runs(parameters)]
-        check_records({run: r for run in wanted if (r := store.find(run))}, lab.workspace)
 
+    # The book's pages share one lab. A user's may have other defaults, such as its scale.
+    of_the_book = [notebook for notebook in notebooks if not notebook.is_own]
+    for group in filter(None, [of_the_book, *([n] for n in notebooks if n.is_own)]):
+        defaults = group[0].parameters | {"compute": True} if group[0].is_own else {}
+        lab = Lab.of("", defaults | parameters)
+        lab = lab.model_copy(update={"fresh": fresh or lab.fresh})
+        launcher = Slurm(**cluster) if slurm else Local(lab.jobs)
+        _reproduce(group, dict(parameters), lab, launcher, left_out, dry_run)
+
+
+def _reproduce(
+    notebooks: list[Notebook],
+    parameters: dict[str, Any],
+    lab: Lab,
+    launcher: Local | Slurm,
+    left_out: list[str],
+    dry_run: bool,
+) -> None:
+    where = lab.model_copy(update={"slurm": launcher}) if isinstance(launcher, Slurm) else lab
+    if lab.device == "auto" and where.timed_on == "cuda":  # a page that only reads cannot tell
+        parameters["device"] = "cuda"
+    store = lab.workspace.store
+
+    def runs_of(notebook: Notebook) -> list[Run]:
+        plan = notebook.plan(parameters)
+        if plan.results - {lab.workspace.results}:
+            raise InputError(
+                f"{notebook.name} makes a lab that this command cannot steer. Write "
+                f'`lab = Lab.of("{notebook.name}", globals())`, with its settings in a cell tagged '
+                "`parameters`."
+            )
+        # A run in doubt gets another key each time, so it is left to the notebook's own kernel.
+        return [run for run in plan.runs if run.method.name not in left_out and not run.in_doubt]
+
+    plan = {notebook.name: runs_of(notebook) for notebook in notebooks}
+    wanted = [run for runs in plan.values() for run in runs]
+    _require_effect(lab.method_options, wanted)
+    if not lab.fresh:
+        check_records({run: r for run in wanted if (r := store.find(run))}, lab.workspace)
     if dry_run:
-        plan, store = {n.name: runs_of(n) for n in notebooks}, lab.workspace.store
-        show_plan(plan, lambda run: fresh or lab.fresh or not store.find(run), lab, launcher)
+        show_plan(plan, lambda run: lab.fresh or not store.find(run), lab, launcher)
         return
     done: set[Run] = set()
     # A page may choose further runs from its first results, as when it tunes a learning rate.
-    while lab.compute and (
-        runs := [run for n in notebooks for run in runs_of(n) if run not in done]
-    ):
-        compute(runs, lab.workspace, launcher, fresh or lab.fresh)
-        done.update(runs)
+    while lab.compute and wanted:
+        compute(wanted, lab.workspace, launcher, lab.fresh)
+        done.update(wanted)
+        wanted = [run for notebook in notebooks for run in runs_of(notebook) if run not in done]
     for notebook in notebooks:
         if left_out and (absent := missing(notebook.runs(parameters), lab.workspace)):
             note(
                 f"{notebook.name} is not executed: it needs {len(absent)} runs that were left out."
             )
             continue
-        _execute(notebook, parameters | {"compute": False, "fresh": False}, lab.workspace.results)
+        # A user's notebook may ask for more after its cell of runs.
+        reading = {"compute": notebook.is_own and lab.compute, "fresh": False}
+        _execute(notebook, parameters | reading, lab)
+
+
+def _require_effect(flags: Sequence[str], runs: list[Run]) -> None:
+    for whose, name, value in in_turn(flags):
+        methods = [run.method for run in runs if whose in ("", run.method.name.lower())]
+        if whose:
+            require_known("method in --option", whose, {run.method.name.lower() for run in runs})
+        require_known("option", name, {"protocol", *(n for m in methods for n in m.options)})
+        values = (m.protocol if name == "protocol" else m.options.get(name) for m in methods)
+        if (list(value) if isinstance(value, tuple) else value) not in values:
+            raise InputError(
+                f"--option {name}={value} changes nothing, since each row sets its own {name}. "
+                "Edit a copy of the notebook, and give its path."
+            )
 
 
 def _split(words: list[str]) -> tuple[list[str], dict[str, Any]]:
@@ -105,8 +154,11 @@ def _split(words: list[str]) -> tuple[list[str], dict[str, Any]]:
     return prefixes, parameters
 
 
-def _execute(notebook: Notebook, parameters: dict[str, Any], results: Path) -> None:
-    output = results / "notebooks" / f"{notebook.name}.ipynb"
+def _execute(notebook: Notebook, parameters: dict[str, Any], lab: Lab) -> None:
+    own = {name: x for name, x in parameters.items() if name not in Lab.model_fields}
+    setting = (lab.changed, own, notebook.path.resolve() if notebook.is_own else None)
+    mark = f"-{short_hash(repr(setting))[:8]}" if any(setting) else ""  # so that it overwrites none
+    output = lab.workspace.results / "notebooks" / f"{notebook.name}{mark}.ipynb"
     executed = notebook.execute(parameters, output)
     outputs = [out for cell in executed.cells for out in cell.get("outputs", ())]
     for shown in (out.get("data", {}) for out in outputs):
@@ -114,7 +166,7 @@ def _execute(notebook: Notebook, parameters: dict[str, Any], results: Path) -> N
             ('<div class="tta-table', '<div class="tta-verdicts')
         ):
             print(shown["text/plain"], end="\n\n")
-    for exhibit in exhibits(executed, notebook.name):
+    for exhibit in exhibits(executed, output.stem):
         for name, content in exhibit.files.items():
             with atomic_write(output.with_name(name)) as file:
                 file.write(content)

@@ -153,11 +153,9 @@ def _numbered(
     folders: Sequence[str], count: int, names: list[str] | None, kind: str
 ) -> tuple[dict[str, int], str]:
     imagenet = _imagenet() if count == 1000 else []
-    if names and names == _short_names(imagenet):
-        names = imagenet
     numeric = all(name.isascii() and name.isdigit() for name in folders)
     if names and (not numeric or any(name.isdigit() for name in _index(names))):
-        return _looked_up(folders, names, "the class list", kind), "by the class list"
+        return look_up(folders, names, kind), "by the class list"
     if numeric:
         if beyond := [name for name in folders if int(name) >= count]:
             remedy = "Number them as it does, or use the class list's names." if names else _REMEDY
@@ -180,6 +178,12 @@ def _numbered(
         )
     in_order = sorted(folders, key=lambda name: unicodedata.normalize("NFC", name))
     return {name: k for k, name in enumerate(in_order)}, "in sorted order, as ImageFolder does"
+
+
+def look_up(words: Sequence[str], names: list[str], kind: str) -> dict[str, int]:
+    """Each word's line in a class list."""
+    is_imagenet = len(names) == 1000 and names == _short_names(_imagenet())
+    return _looked_up(words, _imagenet() if is_imagenet else names, "the class list", kind)
 
 
 def _plain(name: str) -> str:

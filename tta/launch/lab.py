@@ -13,6 +13,7 @@ from tta.files import RESULTS, cache_dir
 from tta.hardware import PRECISIONS, choose_device
 from tta.launch.compute import compute
 from tta.launch.local import Local
+from tta.launch.planning import RecordsAwaited, current_plan
 from tta.launch.slurm import Slurm
 from tta.launch.staleness import check_records
 from tta.models.published import published_if_here
@@ -20,7 +21,7 @@ from tta.runs.benchmark import Benchmark
 from tta.runs.record import Record
 from tta.runs.run import Frozen, Run
 from tta.runs.scales import BENCHMARKS, BUDGETS, SCALES
-from tta.runs.tuning import Contenders, Tuning, tuning
+from tta.runs.tuning import Contenders, Tuning, best_options, tuning
 from tta.runs.workspace import Workspace
 
 Label = TypeVar("Label")
@@ -35,6 +36,8 @@ class Lab(Frozen):
     """
 
     notebook: str | None = None
+    notebook_path: str | None = None  # of one that is not the book's
+    method_options: tuple[str, ...] = ()  # as in "aea.lcs_weight=10"
     scale: str = "reduced"
     results: Path | None = None
     data: Path | None = None
@@ -58,6 +61,8 @@ class Lab(Frozen):
                 values[name] = [
                     item.strip("\"' ") for item in str(values[name]).strip("[]").split(",")
                 ]
+        if isinstance(values.get("method_options"), str):
+            values["method_options"] = values["method_options"].split()
         if isinstance(values.get("slurm"), Mapping):
             for name in values["slurm"]:
                 require_known("SLURM setting", name, Slurm.__dataclass_fields__)
@@ -99,17 +104,26 @@ class Lab(Frozen):
     @property
     def as_in_book(self) -> bool:
         """Whether its runs are those of the committed records."""
-        return self.scale == "reduced" and not self._overrides()
+        return self.scale == "reduced" and not self.changed
+
+    @property
+    def changed(self) -> str | None:
+        """In words, how its page departs from the book's at the same scale."""
+        changes = [f"{name} = {json.dumps(value)}" for name, value in self._overrides().items()]
+        own = [f"the notebook is {Path(self.notebook_path).name}"] if self.notebook_path else []
+        return "; ".join([*own, *changes, *self.method_options]) or None
 
     @property
     def command(self) -> str:
         """The command that makes this notebook with these parameters."""
-        words = ["tta", "reproduce", self.notebook or "NOTEBOOK"]
+        words = ["tta", "reproduce", self.notebook_path or self.notebook or "NOTEBOOK"]
         for name in ("scale", "results", "data"):
             if getattr(self, name) != Lab.model_fields[name].default:
                 words += [f"--{name}", str(getattr(self, name))]
         for name, value in self._overrides().items():
             words += ["-p", name, json.dumps(value)]
+        for option in self.method_options:
+            words += ["--option", option]
         return shlex.join(words)
 
     def benchmark(self, name: str, budget: str | None = None) -> Benchmark:
@@ -122,12 +136,15 @@ class Lab(Frozen):
         part = budgets[budget] if budget else {}
         whole = BENCHMARKS[name][self.scale]
         model = published_if_here(whole.model, self.workspace.data)
-        return whole.replace(model=model, name=name, budget=budget, **part | self._overrides())
+        page = {"method_options": self.method_options, "changed": self.notebook and self.changed}
+        return whole.replace(
+            model=model, name=name, budget=budget, **part | page | self._overrides()
+        )
 
     def records(self, runs: Mapping[Label, Sequence[Run]]) -> dict[Label, list[Record]]:
         """The records of each labelled group of runs."""
         records = self._records(runs)
-        if self.notebook and not self.compute:  # whatever executes a page has checked them
+        if current_plan.get() or (self.notebook and not self.compute):  # `reproduce` checks them
             return records
         pairs = (zip(runs[label], records[label], strict=True) for label in runs)
         check_records({run: record for group in pairs for run, record in group}, self.workspace)
@@ -135,7 +152,12 @@ class Lab(Frozen):
 
     def _records(self, runs: Mapping[Label, Sequence[Run]]) -> dict[Label, list[Record]]:
         workspace, wanted = self.workspace, [run for group in runs.values() for run in group]
-        if self.compute or self.fresh:
+        if plan := current_plan.get():
+            plan.runs += wanted
+            plan.results.add(workspace.results)
+            if not all(map(workspace.store.located, wanted)):
+                raise RecordsAwaited
+        elif self.compute or self.fresh:
             compute(wanted, workspace, self.slurm or Local(self.jobs), self.fresh)
         found = {run: record for run in wanted if (record := workspace.store.find(run))}
         if absent := [run for run in wanted if run not in found]:
@@ -155,15 +177,15 @@ class Lab(Frozen):
             return None
         return self.model_copy(update={"compute": False, "fresh": False})._records(runs)
 
-    def tune(self, benchmark: Benchmark, method: Any, **options: Any) -> dict[str, float]:
+    def tune(self, benchmark: Benchmark, method: Any, **options: Any) -> dict[str, Any]:
         """The method's best options, as in `{"lr": 0.003}`, to pass on to `benchmark.runs`.
 
         They are chosen on the held-out corruptions, with the benchmark's first seed and its kind
         of stream. The grid starts with five rates round the default, a factor of three apart, and
-        grows for as long as the best is at an end.
+        grows for as long as the best is at an end. Any option that is given as a list is searched
+        too, in every combination, and its best value is returned beside the rate.
         """
-        label = getattr(method, "__name__", str(method))
-        return self.tuning(benchmark, {label: (method, options)}, finish=True).best[label]
+        return best_options(benchmark, method, options, self.records)
 
     def tuning(
         self,
@@ -187,8 +209,9 @@ class Lab(Frozen):
 
 
 def _as_asked(record: Record, run: Run) -> Record:
-    """A file cannot say how its learning rate was chosen; the run that asks for it can."""
-    if not run.method.tuned:
+    """A file cannot say how its rate was chosen, or its page changed; the run that asks can."""
+    if not (run.method.tuned or run.changed):
         return record
-    method = record.run.method.model_copy(update={"tuned": True})
-    return record.model_copy(update={"run": record.run.model_copy(update={"method": method})})
+    method = record.run.method.model_copy(update={"tuned": run.method.tuned})
+    asked = record.run.model_copy(update={"method": method, "changed": run.changed})
+    return record.model_copy(update={"run": asked})

@@ -1,8 +1,9 @@
 """The notebooks as files: finding one, asking what it needs, and executing it with papermill."""
 
 import ast
-import contextlib
-import io
+import logging
+import shutil
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,12 +12,14 @@ from typing import Any
 
 from tta.errors import InputError, require_known
 from tta.files import NOTEBOOKS, PROJECT, atomic_write
+from tta.launch.planning import Plan, execute_cell, planning
 from tta.runs.run import Run
 
 
 @dataclass(frozen=True)
 class Notebook:
     path: Path
+    is_own: bool = False  # a user's, and not the book's
 
     @property
     def name(self) -> str:
@@ -25,41 +28,64 @@ class Notebook:
     def read(self) -> Any:
         import jupytext
 
-        return jupytext.read(self.path)
+        try:
+            return jupytext.read(self.path)
+        except Exception as error:
+            raise InputError(
+                f"{str(self.path)!r} is not a notebook ({str(error)[:200]}). Give an .ipynb file, "
+                "or a Python file whose cells start with `# %%`."
+            ) from error
 
     @cached_property
     def _code(self) -> list[Any]:
         return [cell for cell in self.read().cells if cell.cell_type == "code"]
 
     @cached_property
-    def parameters(self) -> list[str]:
+    def parameters(self) -> dict[str, Any]:
+        """With their defaults."""
         variables: dict[str, Any] = {}
         for cell in self._code:
             if "parameters" in cell.metadata.get("tags", ()):
-                exec(cell.source, {}, variables)
-        return list(variables)
+                self._execute(cell.source, variables)
+        return {name: value for name, value in variables.items() if name != "__builtins__"}
 
     def runs(self, parameters: Mapping[str, Any]) -> list[Run]:
-        """What its `runs` and `gate_runs` hold after the cell tagged `runs`. No kernel starts."""
-        if not any("runs" in cell.metadata.get("tags", ()) for cell in self._code):
-            return []
-        variables: dict[str, Any] = {"__name__": "__main__"}
-        for cell in self._code:
-            if "demonstration" in cell.metadata.get("tags", ()):
-                continue
-            try:
-                with contextlib.redirect_stdout(io.StringIO()):
-                    exec(compile(cell.source, self.path, "exec"), variables)
-            except InputError:
-                raise
-            except Exception as error:
-                raise self._failure(type(error).__name__, str(error), cell.source) from error
-            if "parameters" in cell.metadata.get("tags", ()):
-                variables |= self._own(parameters)
-            if "runs" in cell.metadata.get("tags", ()):
-                break
-        groups = [*variables["runs"].values(), *variables.get("gate_runs", {}).values()]
-        return list(dict.fromkeys(run for group in groups for run in group))
+        return self.plan(parameters).runs
+
+    def plan(self, parameters: Mapping[str, Any]) -> Plan:
+        """Its runs, as far as they can be known from the records that exist. No kernel starts.
+
+        They are in `runs` and `gate_runs` after the cell tagged `runs`, or were asked for on the
+        way there. A user's notebook that has no such cell is followed to its end.
+        """
+        if not (self.is_own or any("runs" in c.metadata.get("tags", ()) for c in self._code)):
+            return Plan()
+        if self.is_own and str(self.path.absolute().parent) not in sys.path:
+            sys.path.insert(0, str(self.path.absolute().parent))  # for the modules beside it
+        variables: dict[str, Any] = {"__name__": "__main__", "display": print}
+        variables |= self._own(parameters)
+        with planning() as plan:
+            for cell in self._code:
+                tags = cell.metadata.get("tags", ())
+                if "demonstration" not in tags:
+                    self._execute(cell.source, variables)
+                if "parameters" in tags:
+                    variables |= self._own(parameters)
+                if "runs" in tags:
+                    for name in ("runs", "gate_runs"):
+                        plan.runs += [
+                            run for row in variables.get(name, {}).values() for run in row
+                        ]
+                    break
+        return Plan(list(dict.fromkeys(plan.runs)), plan.results)
+
+    def _execute(self, source: str, variables: dict[str, Any]) -> None:
+        try:
+            execute_cell(source, self.path, variables)
+        except InputError:
+            raise
+        except Exception as error:
+            raise self._failure(type(error).__name__, str(error), source) from error
 
     def execute(
         self,
@@ -72,6 +98,14 @@ class Notebook:
         import nbformat
         import papermill
 
+        logging.getLogger("papermill").addFilter(_is_news)
+        folder = Path.cwd() if self.is_own else PROJECT
+        start = ["--IPKernelApp.log_level=CRITICAL"]  # it logs its own shutdown
+        if self.is_own:
+            beside = str(self.path.absolute().parent)
+            start.append(f"--IPKernelApp.exec_lines=import sys; sys.path.insert(0, {beside!r})")
+        if (width := shutil.get_terminal_size(fallback=(0, 0)).columns) and not public:
+            start.append(f"--IPKernelApp.exec_lines=import os; os.environ['COLUMNS'] = '{width}'")
         try:
             executed = papermill.execute_notebook(
                 self.read(),
@@ -79,10 +113,10 @@ class Notebook:
                 self._own(parameters),
                 kernel_name="python3",
                 language="python",
-                resources={"metadata": {"path": str(PROJECT)}},  # `cwd` would move this process
+                resources={"metadata": {"path": str(folder)}},  # `cwd` would move this process
                 progress_bar=False,
                 kernel_manager_class=kernel_manager or this_python(),
-                extra_arguments=["--IPKernelApp.log_level=CRITICAL"],  # it logs its own shutdown
+                extra_arguments=start,
             )
         except papermill.PapermillExecutionError as error:
             raise self._failure(error.ename, error.evalue, error.source) from error
@@ -95,7 +129,11 @@ class Notebook:
         return executed
 
     def _own(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
-        own = {name: value for name, value in parameters.items() if name in self.parameters}
+        """A page of the book takes those that it declares, and the options of its methods."""
+        takes = parameters if self.is_own else [*self.parameters, "method_options"]
+        own = {name: value for name, value in parameters.items() if name in takes}
+        if self.is_own:
+            own["notebook_path"] = str(self.path)
         for name in own.keys() & self._read_by_parameters:
             raise InputError(
                 f"{self.name}: its parameters cell computes something from {name}, which would "
@@ -116,21 +154,30 @@ class Notebook:
         start = cell.strip().splitlines()[0]
         return InputError(
             f"{self.name}: {kind}: {message}\nIn the cell that starts `{start}`. "
-            f"Mend it, then run `tta reproduce {self.name}`."
+            f"Mend it, then run `tta reproduce {self.path if self.is_own else self.name}`."
         )
 
 
+def _is_news(entry: logging.LogRecord) -> bool:
+    """`Lab.of` reads some parameters that no page declares, and the user's have been checked."""
+    return not entry.getMessage().startswith("Passed unknown parameter")
+
+
 def find_notebooks(prefixes: list[str] | None = None, folder: Path = NOTEBOOKS) -> list[Notebook]:
-    """Those that the prefixes name, each of which must fit one only; with no prefix, all."""
+    """Each word is a notebook's path, or a prefix that fits one of the book's. None means all."""
     paths = {path.stem: path for path in sorted(folder.glob("[!._]*.py"))}
-    for given in map(Path, prefixes or ()):
+    found = []
+    for word in prefixes or paths:
+        given = Path(word).expanduser()
         if given.is_file() and not any(given.samefile(path) for path in paths.values()):
+            found.append(Notebook(given, is_own=True))
+            continue
+        is_the_books = given.parent.name in ("", "notebooks") and given.suffix != ".ipynb"
+        if not (given.is_file() or is_the_books):
             raise InputError(
-                f"{str(given)!r} is not one of the book's notebooks. Execute it with "
-                "`jupytext --to ipynb` and `papermill`."
+                f"There is no notebook {word!r}. Give its path, or a name from `tta list`."
             )
-    names = []
-    for prefix in (Path(given).name.removesuffix(".py") for given in prefixes or paths):
+        prefix = given.name.removesuffix(".py")
         matches = (
             [prefix] if prefix in paths else [name for name in paths if name.startswith(prefix)]
         )
@@ -138,9 +185,9 @@ def find_notebooks(prefixes: list[str] | None = None, folder: Path = NOTEBOOKS) 
             raise InputError(
                 f"{prefix!r} fits several notebooks. Choose from: {', '.join(matches)}."
             )
-        names += matches or [prefix]
-        require_known("notebook", names[-1], paths)
-    return [Notebook(paths[name]) for name in dict.fromkeys(names)]
+        require_known("notebook", name := (matches or [prefix])[0], paths)
+        found.append(Notebook(paths[name]))
+    return list(dict.fromkeys(found))
 
 
 def this_python() -> type:

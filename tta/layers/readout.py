@@ -39,13 +39,17 @@ class Readout:
             output = output.unsqueeze(1)
         elif self.class_axis != 1:
             output = output.movedim(self.class_axis, 1)
-        return self._of_classes(output, 1, torch.logsumexp)  # a group's probabilities add up
+        return self.of_classes(output)
+
+    def of_classes(self, logits: Tensor) -> Tensor:
+        """From logits with the model's outputs on axis 1. A group's probabilities add up."""
+        return self._joined(logits, 1, torch.logsumexp)
 
     def rows(self, weights: Tensor) -> Tensor:
         """The classifier's weights or biases, with a row for each class. A group has the mean."""
-        return self._of_classes(weights, 0, torch.mean)
+        return self._joined(weights, 0, torch.mean)
 
-    def _of_classes(self, values: Tensor, axis: int, join: Callable[..., Tensor]) -> Tensor:
+    def _joined(self, values: Tensor, axis: int, join: Callable[..., Tensor]) -> Tensor:
         if self.outputs == 1:  # the sigmoid of z is the softmax of (0, z)
             values = torch.cat([torch.zeros_like(values), values], axis)
         if self.groups is None:

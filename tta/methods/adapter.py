@@ -20,7 +20,7 @@ from tta.layers.copies import keeping_off, working_copy
 from tta.layers.readout import Classes, as_groups
 from tta.methods import plain_values, saved_state
 from tta.methods.base import Learner, Method, Need
-from tta.methods.batches import usual_peak
+from tta.methods.batches import require_one_tensor, usual_peak
 from tta.methods.custom import OwnMethod
 from tta.methods.network import Network
 from tta.methods.normalisation import Channels, normalisation
@@ -145,8 +145,9 @@ class Adapter:
         require_met(choice, self._setting(classes=10, batch_size=64), self._met())
         self._show_mode()
 
-    def __call__(self, images: Tensor) -> Tensor:
+    def __call__(self, images: Any = None, *more: Any, **keywords: Any) -> Tensor:
         """Predict a batch and adapt to it. The logits are float32 and detached."""
+        require_one_tensor(images, [*more, *keywords])
         with self._working(images) as (method, x):
             undo = Undo(method)
             try:
@@ -372,7 +373,7 @@ class Adapter:
             Need.CLEAN_IMAGES: self._clean_images is not None,
         }
         if not network:
-            return met if anatomy.linear_layers(self.model) else met | {Need.CLASSIFIER: False}
+            return met
         return met | {
             Need.CLASSIFIER: bool(network.classifier),
             Need.WHOLE_IMAGE: not network.dense,

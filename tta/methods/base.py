@@ -139,6 +139,22 @@ class Method:
         with anatomy.inputs_of(self.network.classifier) as self._classifier_inputs:
             return self.network(images, mode)
 
+    def classify(self, features: Tensor) -> Tensor:
+        """The logits that the model's own last layer gives for N × d features."""
+        layers = self._classifier()
+        if len(layers) == 1 and isinstance(layers[0], nn.Linear):
+            return self.network.readout.of_classes(layers[0](features))
+        bias = sum(layer.bias for layer in layers if layer.bias is not None)
+        return self.network.readout.of_classes(
+            features @ anatomy.classifier_weight(layers).T + bias
+        )
+
+    def augmented(self, images: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
+        """Apply a function of pixels in [0, 1], such as a torchvision transform, to a batch."""
+        with torch.random.fork_rng(devices=[]):  # torchvision draws from the global generator
+            torch.default_generator.manual_seed(int(self.rng.integers(2**63)))
+            return self.network.augmented(images, function)
+
     def __call__(self, images: Tensor) -> Tensor:
         """The answer for one batch."""
         with torch.no_grad():
@@ -184,7 +200,12 @@ class Learner(Method):
 
     def choose_parameters(self, network: Network, options: LearnerOptions) -> list[Tensor]:
         """The tensors to train. Any that no gradient reaches are named."""
-        parameters = [p.requires_grad_() for p in _trainable(network, options.trainable)]
+        chosen = _trainable(network, options.trainable)
+        if network.class_vectors:  # they stay fixed, and so must whatever computes them
+            named = network.model.named_parameters()
+            image_side = {p for name, p in named if name in network.class_vectors.image_side}
+            chosen = [p for p in chosen if p in image_side]
+        parameters = [p.requires_grad_() for p in chosen]
         if not parameters:
             raise InputError(
                 f"{self.title} finds nothing to train in this model with trainable="

@@ -1,11 +1,38 @@
 """Refusing a batch that would do lasting harm, before anything has changed."""
 
+from collections.abc import Mapping
+
+import torch
 from torch import Tensor
 
 from tta.errors import InputError
 
 _FAR = 1000  # times an image's usual peak: no picture, but a mark for missing data
 _OVERFLOWS = 1e15  # its square, summed over a batch, is near the end of float32
+
+
+_WRAPPER = """
+class Wrapped(torch.nn.Module):
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+
+    def forward(self, x):
+        return self.model(input_ids=x[:, 0].long(), attention_mask=x[:, 1].long())
+
+adapter = tta.adapt(Wrapped(model))
+logits = adapter(torch.stack([input_ids, attention_mask], 1).float())"""
+
+
+def require_one_tensor(batch: object, other_inputs: list[object]) -> None:
+    is_ids = (
+        isinstance(batch, Tensor) and batch.dtype in (torch.int32, torch.int64) and batch.ndim < 3
+    )
+    if other_inputs or is_ids or isinstance(batch, Mapping):
+        raise InputError(
+            "An adapter takes one float tensor, and no token ids or keyword inputs. For images, "
+            f"pass the pixels alone. For text, wrap the model:\n{_WRAPPER}"
+        )
 
 
 def usual_peak(images: Tensor, what: str, so_far: float = 0.0) -> float:

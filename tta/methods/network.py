@@ -16,6 +16,7 @@ from tta.errors import InputError
 from tta.hardware import autocast
 from tta.kernels import fast_convolutions
 from tta.layers import anatomy, norms, outputs
+from tta.layers.class_vectors import ClassVectors, Product, find_class_vectors, keeping_last_product
 from tta.layers.copies import deep_copy
 from tta.layers.readout import Groups, find_readout
 from tta.losses import widen
@@ -38,6 +39,7 @@ class Network:
     def __post_init__(self) -> None:
         model, example = self.model, self.example.contiguous()
         self.squashing: outputs.Functions = ()
+        self.class_vectors: ClassVectors | None = None
         with torch.no_grad():
             output = self._first_pass()
             if squashing := outputs.final_squashing(model, example):
@@ -46,6 +48,8 @@ class Network:
         self.has_input_gradient = outputs.gradient_reaches_images(model, example)
         self.readout = find_readout(model, self._output, example, output, self.groups)
         outputs.require_logits(self._output, example, squashing, self.readout)
+        if output.ndim == 2:
+            self.class_vectors = find_class_vectors(model, self._output, example)
         logits = self.readout(output)
         self.classes: int = logits.shape[1]
         self.dense = logits.ndim > 2
@@ -92,10 +96,12 @@ class Network:
     def _output(self, images: Tensor, mode: Substitutes | None = None) -> Tensor:
         """The logits in the model's own layout."""
         unsquashed: list[Tensor] = []
-        with substituting(
-            {**(mode or {}), **outputs.keeping_last_input(self.squashing, unsquashed)}
-        ):
+        products: list[Product] = []
+        mode = {**(mode or {}), **outputs.keeping_last_input(self.squashing, unsquashed)}
+        with substituting(keeping_last_product(mode, products) if self.class_vectors else mode):
             output = self.model(images)
+        if self.class_vectors:  # so that whoever watches the classifier sees the features
+            self.class_vectors.layer(self.class_vectors.features_in(products[0]))
         return anatomy.logits_of(unsquashed or output)
 
     @property
@@ -105,6 +111,8 @@ class Network:
     @cached_property
     def classifier(self) -> list[anatomy.LinearLayer]:
         """The linear layers that write the logits: usually one, maybe none."""
+        if self.class_vectors:
+            return [self.class_vectors.layer]
         last = anatomy.last_linear_layers(self.model, self._output, self.example.contiguous())
         return last if all(len(layer.weight) == self.readout.outputs for layer in last) else []
 

@@ -5,18 +5,24 @@ the protocol's optimiser, the method's `defaults`, its entry for the protocol, a
 A value may be a rule, a function of the `Setting`.
 """
 
+import ast
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+
+from tta.errors import InputError
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Weight = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 Count = Annotated[int, Field(ge=1)]
 Values = dict[str, Any]
+
+_WORDS = {"true": True, "false": False, "none": None}
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,30 @@ class LearnerOptions(Options):
     optimizer: Literal["sgd", "nesterov", "plain_sgd", "adam", "adamw"]
     trainable: Literal["norm", "norm_low", "batch_norm", "feature_extractor", "all"] = "norm"
     restore_probability: Share = 0.0
+
+
+def in_turn(flags: Iterable[str]) -> list[tuple[str, str, Any]]:
+    """Some `--option` flags, read and put in the order in which they apply.
+
+    `base` goes first, since it decides which other options there are. An option for one method goes
+    after those for all, and so overrides them.
+    """
+    return sorted(map(_read, flags), key=lambda flag: (flag[1] != "base", bool(flag[0])))
+
+
+def _read(flag: str) -> tuple[str, str, Any]:
+    """From "aea.lr=0.01": whose it is ("" for every method), its name and its value."""
+    key, equals, text = (part.strip() for part in flag.partition("="))
+    if not (key and equals and text) or re.fullmatch(r"\d+,\d+", text):  # 0,01 would be a pair
+        raise InputError(
+            f"Cannot read --option {flag!r}. Write it as optimizer=adam or aea.lr=0.01."
+        )
+    whose, _, name = key.rpartition(".")
+    try:
+        value = ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        value = _WORDS.get(text.lower(), text)
+    return whose.lower(), name.replace("-", "_"), value
 
 
 def by_classes(few: Any, some: Any, many: Any) -> Callable[[Setting], Any]:

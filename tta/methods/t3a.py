@@ -61,6 +61,8 @@ class T3a(Method):
 
     def exported(self) -> Network:
         """The prototypes become the classifier's weights, with no bias."""
+        if self.network.class_vectors:
+            raise _no_place_for_prototypes()
         network, prototypes = self.network.frozen_copy().in_float32(), self.prototypes()
         with torch.inference_mode(False):
             layers = network.classifier
@@ -72,8 +74,12 @@ class T3a(Method):
                     layer.bias.zero_()
             logits, expected = network(network.example.clone(), self.mode), features @ prototypes.T
         if (logits - expected).norm() > 1e-3 * expected.norm():
-            raise InputError(
-                "This model does more than one linear step from its features to its logits, so "
-                "T3A's head cannot replace its own. Keep the adapter, and save its state_dict()."
-            )
+            raise _no_place_for_prototypes()
         return network
+
+
+def _no_place_for_prototypes() -> InputError:
+    return InputError(
+        "This model's logits do not come from one linear layer, so T3A's head cannot replace its "
+        "own. Keep the adapter, and save its state_dict()."
+    )

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from torch import nn
 
+from tta.data.among import Among, read_among
 from tta.data.class_names import Classes, class_names
 from tta.data.corruptions import corrupt
 from tta.data.label_table import LabelTable
@@ -47,6 +48,7 @@ def compare(
     std: Channels = None,
     precision: str = "float32",
     crop: bool = True,
+    among: Among = None,
     among_present: bool = False,
     labels: str | os.PathLike[str] | None = None,
     file_column: str | None = None,
@@ -68,6 +70,8 @@ def compare(
         corruption: one of `tta.corrupt`'s, applied at `severity` at the model's input size.
         order: "shuffled", "by_class" for one class after another, or "by_name" for frames.
         crop: False resizes each whole picture to the model's size, and cuts nothing off.
+        among: the classes to choose among, as a file or as `{"dog": range(151, 269), …}`. The
+            data's classes then go by those names, or by their places in that list.
         among_present: whether the model chooses only among the classes that the data has.
         labels: a CSV of files and their classes, for a folder that has no class subfolders.
         file_column, label_column: the headings of those two columns, where that is unclear.
@@ -95,14 +99,17 @@ def compare(
     source, found = open_images(model, data, transform, size, mean, std, crop, white)
     count = count_classes(model, source.example)
     names = class_names(carried_by(model).get("label_names") if classes is None else classes, count)
+    outputs: list[Any] | None = None  # for each class, as `tta.adapt` takes them
+    if groups := read_among(among, count, names):
+        count, names, outputs = len(groups), list(groups), list(groups.values())
     table = LabelTable(Path(labels).expanduser(), file_column, label_column) if labels else None
-    truth = labels_of(source, count, names, table)
+    truth = labels_of(source, count, names, table, only_by_name=bool(groups))
     warn_if_untrained(model, stacked(source.images(range(min(len(source), 8)))))
     present = np.unique(truth).tolist()
-    among = present if among_present and len(present) < count else None
-    if among:
+    if among_present and len(present) < count:
         if len(present) < 2:
             raise InputError("The data has one class, so there is none to choose among. Add some.")
+        outputs = [outputs[k] for k in present] if outputs else present
         truth = np.searchsorted(present, truth)
     elif len(present) < count:
         note(
@@ -111,12 +118,12 @@ def compare(
         )
 
     images = Labelled(source, truth, found, order, batch_size, corruption, severity, not labels)
-    trial = Trial(model, images, precision, among)
+    trial = Trial(model, images, precision, outputs)
     if tune:
         frame = tuned_scores(trial, chosen, seeds)
     else:
         frame = trial.scores(chosen, np.arange(len(images)), seeds)
-    frame.attrs["setting"] = _setting(images, frame.images[0], len(present) if among_present else 0)
+    frame.attrs["setting"] = _setting(images, frame.images[0], len(outputs or ()))
     return frame
 
 
@@ -125,7 +132,7 @@ def _setting(images: Labelled, scored: int, among_classes: int) -> str:
     if scored < len(images):
         sentences.append(f"The rates were chosen on {len(images) - scored:,} other images.")
     if among_classes:
-        sentences.append(f"The model chooses among the {among_classes:,} classes present.")
+        sentences.append(f"The model chooses among {among_classes:,} classes.")
     if (steps := math.ceil(scored / images.batch_size)) < _FEW_STEPS:
         few = f"{steps} steps" if steps > 1 else "1 step"
         sentences.append(

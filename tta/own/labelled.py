@@ -109,7 +109,11 @@ def open_images(
 
 
 def labels_of(
-    source: Folder | Samples, count: int, names: list[str] | None, table: LabelTable | None
+    source: Folder | Samples,
+    count: int,
+    names: list[str] | None,
+    table: LabelTable | None,
+    only_by_name: bool,
 ) -> np.ndarray:
     """Each image's index among the model's `count` outputs. A folder drops those that have none."""
     if isinstance(source, Samples):
@@ -129,6 +133,11 @@ def labels_of(
     else:
         words = {file: file.parts[0] for file in source.files}
         numbers = source.numbering(count, names)
+    if only_by_name and (unnamed := [w for w in numbers if w.isdigit() and w not in (names or ())]):
+        raise InputError(
+            f"The classes {some_of(unnamed)} are numbers, and --among calls its own "
+            f"{some_of(names or ())}. Use the same names in both."
+        )
     source.files = list(words)
     source.check()
     return np.array([numbers[words[file]] for file in source.files])

@@ -11,6 +11,7 @@ import pandas as pd
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from tta.data.among import Among, read_among
 from tta.data.class_names import Classes, class_names
 from tta.data.photos import by_name, our_pixel_limit
 from tta.data.sources import Folder, stacked
@@ -46,6 +47,7 @@ def predict(
     method: Any,
     preprocessing: Preprocessing,
     classes: Classes,
+    among: Among,
     batch_size: int,
     seed: int,
     export: bool,
@@ -59,17 +61,19 @@ def predict(
     require_known("order", order, ("shuffled", "by_name"))
     settings = {name: preprocessing.config[name] for name in ("mean", "std")}
     settings["precision"] = precision
-    concerns: list[str] = []
     choice = choose(method, options.pop("protocol", "standard"), options)
+    folder = Folder(root, preprocessing, white)
+    note(f"Preprocessing: {preprocessing}.")
+    count = count_classes(model, folder.example)
+    names = class_names(classes, count)
+    if groups := read_among(among, count, names):
+        names, settings["classes"] = list(groups), list(groups.values())
+    concerns: list[str] = []
     adapter = Adapter(
         model, choice, seed, **settings, clean_images=None, on_concern=concerns.append
     )
     if export:
         adapter.export([])  # refuses now what cannot be saved
-    folder = Folder(root, preprocessing, white)
-    note(f"Preprocessing: {preprocessing}.")
-    count = count_classes(model, folder.example)
-    names = class_names(classes, count)
     folder.check()
     warn_if_untrained(model, stacked(folder.images(range(min(len(folder), 8)))))
 

@@ -47,7 +47,7 @@ class Trial:
     model: nn.Module
     images: Labelled
     precision: str
-    classes: list[int] | None  # the outputs among which the model chooses
+    classes: list[Any] | None  # the outputs among which the model chooses
 
     def adapter(self, contender: Contender, seed: int) -> Adapter:
         (method, options), (mean, std, _) = contender, self.images.normalisation

@@ -60,6 +60,8 @@ def _sentences(rows: Rows, benchmark: str | None, budget: str | None) -> list[st
         f"Seeds: {_seeds(rows)}; a seed sets {_set_by_seed(run)}, not the model or the corruption.",
         f"Computed in {hardware}.",
     ]
+    if run.changed:
+        sentences.insert(0, f"Not the book's setting: {run.changed}.")
     if run.shift.facts.toy:
         sentences.insert(0, "Smoke scale: a test of the code, not a reproduction.")
     elif benchmark:

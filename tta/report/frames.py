@@ -201,7 +201,7 @@ def _require_one_machine(records: list[Record]) -> None:
 
 def _images(record: Record) -> tuple[object, ...]:
     run = record.run
-    return run.shift, run.stream, run.sequence, run.severities
+    return run.shift, run.stream, run.sequence, run.severities, run.among_present
 
 
 def require_same_weights(records: list[Record]) -> None:

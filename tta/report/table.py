@@ -2,6 +2,7 @@
 
 import html
 import re
+import shutil
 import textwrap
 import zlib
 from collections.abc import Callable
@@ -33,6 +34,7 @@ _LATEX = str.maketrans(
 )
 _NUMBER = r"[+−-]?\d+(?:\.\d+)?"
 _MEASURED = re.compile(rf"({_NUMBER})(?: ± ({_NUMBER}))?([{ABOVE}{BELOW}{COLLAPSED}]*)")
+_NO_LIMIT = 10_000  # on the width of text that goes to no terminal
 _NO_VALUE = ("–", "diverged")
 
 
@@ -48,19 +50,28 @@ class Table:
     title: str = ""  # a page shows it above the cells
     folded: str = ""  # the end of the caption, which a page folds away
 
-    def to_latex(self, label: str | None = None, caption: str | None = None) -> str:
+    def to_latex(
+        self,
+        label: str | None = None,
+        caption: str | None = None,
+        *,
+        caption_is_latex: bool = False,
+    ) -> str:
         """A `table` environment; it needs the booktabs package.
 
-        A `caption` replaces the table's own, which says all that was measured. Either is text.
+        A `caption` replaces the table's own, which says all that was measured. Either is text,
+        unless `caption_is_latex` says that yours may hold maths and citations.
         """
         if label is not None and not re.fullmatch(r"[\w:./+-]+", label, re.ASCII):
             raise InputError(f"The label is {label!r}. Use letters, digits and : . - _ alone.")
         styler = self._styler(lambda text: text.translate(_LATEX), r"\textbf{{{}}}")
         text = self.caption if caption is None else caption
+        if caption is None or not caption_is_latex:
+            text = " ".join(text.split()).translate(_LATEX)
         return styler.to_latex(
             hrules=True,
             convert_css=True,
-            caption=" ".join(text.split()).translate(_LATEX),
+            caption=text,
             label=label,
         )
 
@@ -93,10 +104,22 @@ class Table:
         return {}, attached(csv=self.to_csv().encode(), tex=self.to_latex().encode())
 
     def __repr__(self) -> str:
-        return f"{self.cells.to_string()}\n\n{textwrap.fill(self.caption, 100)}"
+        width = shutil.get_terminal_size(fallback=(_NO_LIMIT, 0)).columns
+        return f"{self._text(width)}\n\n{textwrap.fill(self.caption, min(width, 100))}"
+
+    def _text(self, width: int) -> str:
+        """Columns that do not fit go below; if one alone is too wide, each row is a paragraph."""
+        text = self.cells.to_string(line_width=width - 4)  # pandas adds a mark where it breaks
+        if max(map(len, text.splitlines())) <= width:
+            return text
+        rows = (
+            f"{label}. " + "; ".join(f"{name}: {cell}" for name, cell in row.items() if cell != "")
+            for label, row in self.cells.iterrows()
+        )
+        return "\n".join(textwrap.fill(row, width, subsequent_indent="  ") for row in rows)
 
     def _id(self) -> str:
-        return f"{zlib.crc32(repr(self).encode()):x}"
+        return f"{zlib.crc32((self.cells.to_string() + self.caption).encode()):x}"
 
     def _styler(self, escape: Callable[[str], str], bold: str) -> Styler:
         def style(row: pd.Series) -> list[str]:

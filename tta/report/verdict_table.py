@@ -132,7 +132,18 @@ class _Verdicts(Table):
 
 
 def verdicts(scale: str, *claims: Claim) -> Table:
-    """Each claim with the paper's margin and ours, its verdict, and the evidence for that."""
+    """Each claim with the paper's margin and ours, its verdict, and the evidence for that.
+
+    A page that was changed gets only our margins.
+    """
+    runs = (record.run for claim in claims for record in claim.margin.records)
+    if changed := next((run.changed for run in runs if run.changed), None):
+        margins = [{"Comparison": c.text, "Ours": c.margin.text(c.unit)} for c in claims]
+        return Table(
+            pd.DataFrame(margins, index=[str(claim.number) for claim in claims]),
+            f"Not the book's setting: {changed}. So these margins give no verdict on a paper.",
+            prose=True,
+        )
     findings = [Finding.of(claim, scale) for claim in claims]
     letters, notes = _lettered(findings)
     lines = [

@@ -19,6 +19,7 @@ from tta.data.streams import Order, Stream
 from tta.errors import InputError, explain, require_known
 from tta.methods.custom import OwnMethod
 from tta.methods.normalisation import carried_by
+from tta.methods.options import in_turn
 from tta.models.naming import resolve
 from tta.models.recipes import Recipe
 from tta.runs.model_spec import ModelSpec, named_model, own_model
@@ -66,6 +67,8 @@ class Benchmark(Frozen):
     white: PositiveFloat | None = None
     name: str | None = None  # as `Lab.benchmark` was asked, for a caption's departures
     budget: str | None = None
+    method_options: tuple[str, ...] = ()  # as `--option` gives them; a run's own come first
+    changed: str | None = None  # how the lab departs from the book's page
 
     @property
     def batches(self) -> int:
@@ -150,6 +153,7 @@ class Benchmark(Frozen):
                     timed_on=self.timed_on,
                     metered=True if self.metered else None,
                     among_present=True if self.among_present else None,
+                    changed=self.changed,
                     watched=True if self.watched else None,
                     probe=probe.model_copy(update={"after": (1,)}) if probe and offline else probe,
                 )
@@ -224,7 +228,7 @@ class Benchmark(Frozen):
             raise InputError(
                 f"{self.model} was trained on {source.domain}. Test it on the other domains."
             )
-        options = self.options.get(str(method), {}) | options
+        options = self._with_usual_options(method, options)
         choice = choose_for_run(method, options.pop("protocol", self.protocol), options)
         classes = len(self.class_shares or ()) if self.among_present else subject.facts.classes
         setting = setting_of(source, classes, self.batch_size)
@@ -239,6 +243,18 @@ class Benchmark(Frozen):
             snapshot=snapshot,
             tuned=isinstance(rate, TunedRate) and rate.tuned_for == self.tuned_for(method, asked),
         )
+
+    def _with_usual_options(self, method: str | OwnMethod, own: dict[str, Any]) -> dict[str, Any]:
+        """A row's own options stay, or its label would lie."""
+        usual = dict(self.options.get(str(method), {}))
+        for whose, name, value in in_turn(self.method_options):
+            choice = choose_for_run(method, "standard", usual | own)
+            offered = [*choice.method.Options.model_fields, "protocol"]
+            if whose == choice.name.lower():
+                require_known(f"{choice.name} option", name, offered)
+            if whose in ("", choice.name.lower()) and name in offered:
+                usual[name] = value
+        return usual | own
 
     def tuned_for(self, method: str | OwnMethod, options: Mapping[str, Any]) -> tuple[Any, ...]:
         """What a tuned rate holds for: the model, the kind of stream, and the method's setting."""

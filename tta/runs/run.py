@@ -77,6 +77,7 @@ class Run(Frozen):
     probe: Probe | None = None
     among_present: Literal[True] | None = None  # the model chooses among the stream's classes
     watched: Literal[True] | None = None  # it records whether the adapter would have warned
+    changed: str | None = Field(None, exclude=True)  # how the page that asks for it was changed
 
     @property
     def corruptions(self) -> tuple[str, ...]:
@@ -155,6 +156,12 @@ class Run(Frozen):
         )
         defaults = on_base | {"base": plain.get("base")}  # a base brings its own defaults
         return {name: x for name, x in method.options.items() if defaults.get(name) != x}
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether it has a user's code that could not be copied, and so a random key."""
+        snapshots = self.model.snapshot, self.method.snapshot
+        return any(each and not isinstance(each.content, bytes) for each in snapshots)
 
     @property
     def needs_clean_images(self) -> bool:

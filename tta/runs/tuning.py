@@ -1,5 +1,6 @@
 """Choosing learning rates on held-out corruptions, on a grid that widens at need."""
 
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -62,13 +63,55 @@ def tuning(
         lower = low > 0 and any(not _is_level(label, tried) for label in at_lowest)
         higher = high < len(RATES) - 1 and RATES[high] in best.values()
         if not (lower or higher):
-            chosen: dict[str, dict[str, float]] = {}
-            for label, lr in best.items():
-                rate = TunedRate(lr)
-                rate.tuned_for = benchmark.tuned_for(*contenders[label])
-                chosen[label] = {"lr": rate}
+            chosen: dict[str, dict[str, float]] = {
+                label: {"lr": _as_tuned(lr, benchmark, *contenders[label])}
+                for label, lr in best.items()
+            }
             return Tuning(grid, chosen, contenders)
         low, high = low - 1 if lower else low, high + 1 if higher else high
+
+
+def best_options(
+    benchmark: Benchmark,
+    method: Any,
+    options: Mapping[str, Any],
+    find: Callable[[Any], Any],
+) -> dict[str, Any]:
+    """The best rate and, of each option that is given as a list, the best value."""
+    held_out = _held_out(benchmark)
+    lists = {name: x for name, x in options.items() if _is_searched(held_out, method, name, x)}
+    if empty := [name for name, values in lists.items() if not values]:
+        raise InputError(f"{empty[0]} is []. List the values to try.")
+    settings = [dict(zip(lists, each, strict=True)) for each in itertools.product(*lists.values())]
+    name = getattr(method, "__name__", str(method))
+    contenders = {f"{name} {own or ''}".strip(): (method, {**options, **own}) for own in settings}
+    has_rate = "lr" in held_out.runs(method, **{**options, **settings[0]})[0].method.options
+    if "lr" not in lists and (has_rate or not lists):
+        rates = tuning(benchmark, contenders, None, find).best
+        contenders = {label: (method, own | rates[label]) for label, (_, own) in contenders.items()}
+    tried = find({label: held_out.runs(method, **own) for label, (_, own) in contenders.items()})
+    _, best = contenders[max(tried, key=lambda label: _mean_score(tried[label]))]
+    chosen = {name: best[name] for name in lists if name != "lr"}
+    return {"lr": _as_tuned(best["lr"], benchmark, method, best), **chosen} if has_rate else chosen
+
+
+def _is_searched(benchmark: Benchmark, method: Any, name: str, value: Any) -> bool:
+    """An option whose value is itself a list, such as a range, is searched by a list of lists."""
+    if not isinstance(value, list):
+        return False
+    try:
+        benchmark.runs(method, **{name: value})
+    except InputError:
+        return True
+    return False
+
+
+def _as_tuned(
+    lr: float, benchmark: Benchmark, method: Any, options: Mapping[str, Any]
+) -> TunedRate:
+    rate = TunedRate(lr)
+    rate.tuned_for = benchmark.tuned_for(method, options)
+    return rate
 
 
 def _held_out(benchmark: Benchmark) -> Benchmark:
