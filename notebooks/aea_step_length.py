@@ -138,8 +138,9 @@ report.checked(
     lab,
     f"""
     **It is both, and how much of each depends on the network.** When each method has its own best
-    learning rate ("tuned"), AEA clearly leads TENT on all four checkpoints, by
-    {tuned_lead.min():.2f} to {tuned_lead.max():.2f} points.
+    learning rate ("tuned"), AEA leads TENT by {tuned_lead.min():.2f} to {tuned_lead.max():.2f}
+    points. That is clear on three checkpoints; on our ResNet-26 for CIFAR-10, the interval just
+    includes zero.
 
     - **On the ResNet-20 and both ResNet-26s, it is mostly a longer step.** Tuned, AEA keeps
       {kept.min():.0f} to {kept.max():.0f} % of its lead. Its energy term does not earn that by
@@ -152,7 +153,7 @@ report.checked(
     people trained, and not on our two. We did not run LCS alone. The rates that we tried are about
     three times apart, so a finer grid could move the tuned margins.
     """,
-    (signs.loc["AEA, tuned over TENT, tuned"] == 1).all(),
+    signs.loc["AEA, tuned over TENT, tuned"].tolist() == [1, 0, 1, 1] and tuned_lead.min() > 0,
     kept.between(0, 50).all(),
     signs.loc["EM + SFEA, tuned over TENT, tuned"].tolist() == [-1, -1, -1, 1],
     signs.loc["AEA over TENT"].tolist() == [1, 1, 1, -1],

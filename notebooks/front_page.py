@@ -130,12 +130,13 @@ on_deeper = report.margin(blocks["deeper"], "as printed", "DeYO")
 report.checked(
     lab,
     f"""
-    **With tuned learning rates AEA beats TENT on four CIFAR networks, but on three of them a
-    longer step gives TENT most of AEA's gain, with no energy term.**
+    **With tuned learning rates AEA clearly beats TENT on three of four CIFAR networks. On all but
+    the deepest, a longer step gives TENT most of AEA's gain, with no energy term.**
     At the paper's rate, on corrupted CIFAR-10, its margin is {lead["CIFAR-10"].text()}
     with our network, and {lead["ResNet-20"].text()} with one that its authors published. The paper
     has {paper["TENT"] - paper["AEA"]:.1f}. When each method has its own best rate, AEA [keeps a
-    lead](aea_step_length) of {min(left):.2f} to {max(left):.2f} on those two networks and a third.
+    lead](aea_step_length) of {min(left):.2f} to {max(left):.2f} on those two networks and a third,
+    though on ours the interval just includes zero.
     The fourth and deepest is different. At the paper's rate AEA's margin there is
     {lead["ResNet-56"].text()}, and tuned it is {tuned_lead["ResNet-56"].text()}. Only on that
     network does the energy term beat tuned TENT without the help of AEA's other term.
@@ -157,7 +158,7 @@ report.checked(
     public code. One formula has a sign that
     [we think is misprinted](chapter_notes). These results have the sign as printed.
     """,
-    all(margin.sign > 0 for margin in tuned_lead.values()),
+    {name: m.sign for name, m in tuned_lead.items() if m.sign != 1} == {"CIFAR-10": 0},
     all(tuned_lead[name].high < lead[name].mean / 2 for name in shallower),
     lead["ResNet-56"].sign < 0,
     [margin.sign for margin in energy_alone.values()] == [-1, -1, -1, 1],
