@@ -3,13 +3,13 @@
 import errno
 import glob
 import hashlib
+import importlib.util
 import os
 import sys
 import sysconfig
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -94,16 +94,18 @@ def exclusive(path: Path, wait: bool = True) -> Iterator[None]:
 
 def is_library(module_name: str | None) -> bool:
     """Whether a module is installed, and so not code that its user is editing."""
-    module = sys.modules.get(module_name or "")
-    if module is None or module_name in ("__main__", "__mp_main__"):
-        return False
-    return is_installed(getattr(module, "__spec__", None) or ModuleSpec(module.__name__, None))
-
-
-def is_installed(module: ModuleSpec) -> bool:
-    places = [module.origin] if module.has_location else module.submodule_search_locations or ()
-    if module.name.split(".")[0] == "tta" or not (place := next(iter(places), None)):
+    package = (module_name or "").partition(".")[0]
+    if package == "tta" or package in sys.builtin_module_names:
         return True
+    if package in ("", "__main__", "__mp_main__"):
+        return False
+    if module := sys.modules.get(package):
+        places = [getattr(module, "__file__", None), *vars(module).get("__path__", ())]
+    else:
+        spec = importlib.util.find_spec(package)
+        places = [spec.origin, *(spec.submodule_search_locations or ())] if spec else []
+    if not (place := next(filter(None, places), None)) or place == "frozen":
+        return package in sys.stdlib_module_names
     return Path(place).is_relative_to(sysconfig.get_path("stdlib")) or any(
         part in ("site-packages", "dist-packages") for part in Path(place).parts
     )

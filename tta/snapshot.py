@@ -13,7 +13,6 @@ import pickle
 import sys
 import uuid
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
@@ -23,7 +22,7 @@ from pydantic import BaseModel
 from torch import Tensor
 
 from tta.errors import note
-from tta.files import is_installed, is_library, short_hash, tensor_bytes
+from tta.files import is_library, short_hash, tensor_bytes
 
 _KNOWN_BY_NAME = {"tta", "torch", "numpy", "pydantic", *sys.stdlib_module_names}
 # Where a function or class was defined, and what had been imported or defined by then.
@@ -79,6 +78,11 @@ class _Copier(cloudpickle.Pickler):
         if isinstance(value, ModuleType) and is_own:
             own = {key: x for key, x in vars(value).items() if not key.startswith("__")}
             return ModuleType, (name,), own
+        if is_own and recipe is NotImplemented and not isinstance(value, type):
+            if hasattr(value, "cache_info"):
+                return functools.cache, (value.__wrapped__,)
+            if isinstance(value.__reduce_ex__(4), str):  # pickle would keep only its name
+                raise pickle.PicklingError(f"{value!r} cannot be copied")
         if isinstance(value, type) and recipe is not NotImplemented and len(recipe) > 2:
             # With the class's tracking number, loading would write into the user's own class.
             make, (*arguments, _number, extra), *rest = recipe
@@ -129,7 +133,7 @@ def _module_of(value: object) -> str:
 @functools.cache
 def _files_of(package: str) -> bytes:
     """An installed package may be the user's own, installed again after an edit."""
-    file = Path(getattr(sys.modules[package], "__file__", None) or "")
+    file = Path(getattr(sys.modules.get(package), "__file__", None) or "")
     files = sorted(file.parent.rglob("*.py")) if file.stem == "__init__" else [file]
     return hashlib.sha256(b"".join(path.read_bytes() for path in files if path.is_file())).digest()
 
@@ -140,7 +144,5 @@ def _require_no_hidden_names(code: CodeType) -> None:
         by_text = kind == "LOAD_GLOBAL" and name in _LOOKUPS_BY_TEXT
         if by_text or (instruction.opcode in dis.hasname and name == "import_module"):
             raise pickle.PicklingError(f"{code.co_name} calls {name}()")
-        if kind == "IMPORT_NAME":
-            found = find_spec(name.partition(".")[0]) if name else None
-            if not (found and is_installed(found)):
-                raise pickle.PicklingError(f"{code.co_name} imports {name!r} only when it runs")
+        if kind == "IMPORT_NAME" and not is_library(name):
+            raise pickle.PicklingError(f"{code.co_name} imports {name!r} only when it runs")

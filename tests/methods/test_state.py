@@ -182,7 +182,7 @@ def test_steadys_state_of_format_1_keeps_all_that_it_had_learnt():
     (adapter := tta.adapt(trained_toy())).load_state_dict(stored["state"])
     logits = adapter(clean_digits()[0][5:15] / 3)
     torch.testing.assert_close(logits, stored["logits"], atol=1e-3, rtol=1e-3)
-    assert len(adapter._method.waiting[0]) == 15
+    assert sum(map(len, adapter._method.waiting)) == 15
     assert adapter._method.agreement == pytest.approx(0.1 + 0.022249 * 0.2 / 10**0.5)
 
 

@@ -27,6 +27,10 @@ class Slotted:
 slotted = Slotted()
 slotted.value = 11
 
+@functools.lru_cache
+def cached():
+    return 13
+
 class Shape:
     gain = 3.0
     def __call__(self, x):
@@ -39,7 +43,7 @@ helper.scale = 7
 def make(offset):
     def loss(z, temperature=1.0, *, shape=Shape()):
         terms = [entropy(z / temperature + PRIOR) ** SETTINGS["power"] for _ in range(1)]
-        return scale(shape(terms[0])) * slotted.value + WEIGHT * helper(z) + offset
+        return scale(shape(terms[0])) * slotted.value * cached() + WEIGHT * helper(z) + offset
     return loss
 
 loss = functools.partial(make(offset=5), temperature=1.5)
@@ -70,6 +74,7 @@ def defined_by(cell):
         ("scale = 7", "scale = 8"),
         ("4 * gradient", "5 * gradient"),
         ("value = 11", "value = 12"),
+        ("return 13", "return 14"),
         ("range(1)", "range(2)"),
         ("offset=5", "offset=6"),
         ("temperature=1.5", "temperature=2.5"),
@@ -107,12 +112,13 @@ def test_a_notebooks_loss_runs_in_workers_and_an_edit_runs_anew(lab):
         "def loss(z):\n    from ours.terms import term\n    return term(z)",
     ],
 )
-def test_an_edit_in_the_researchers_own_package_changes_it(tmp_path, monkeypatch, cell):
+@pytest.mark.parametrize("decorator", ["", "import functools\n@functools.cache\n"])
+def test_an_edit_in_the_researchers_own_package_changes_it(tmp_path, monkeypatch, cell, decorator):
     (tmp_path / "ours").mkdir()
     monkeypatch.syspath_prepend(tmp_path)
     hashes = set()
     for body in ("z", "2 * z"):
-        (tmp_path / "ours" / "terms.py").write_text(f"def term(z): return {body}")
+        (tmp_path / "ours" / "terms.py").write_text(f"{decorator}def term(z): return {body}")
         importlib.invalidate_caches()
         hashes.add(fingerprint(defined_by(cell)))
         for name in ("ours", "ours.terms"):

@@ -73,27 +73,28 @@ class Steady(SelfTraining):
     def setup(self) -> None:
         self.source = self.network.frozen_copy()
         self.cautious = self.network.frozen_copy() if self.network.batch_norm_sizes else None
-        self.waiting: list[Tensor] = []
         self.start_again()
 
     def start_again(self) -> None:
         super().setup()
         self.forget_steps()
+        self.waiting: list[Tensor] = []
         self.answering, self.rounds = SOURCE, 0
         self.pace = 1.0  # the share of the learning rate that is in use
         self.cautious_lead, self.learner_lead = 0.0, 0.0
         self.agreement = 0.0  # as in `signs`, of the stream so far
         self.class_shares = self.mean_prediction.clone()
-        self.last_looks = self.network.example.new_empty(0, 3)
+        self.last_looks = self.looks = self.network.example.new_empty(0, 3)  # of rounds' images
 
     def forget_steps(self) -> None:
         self.move_towards(self.source_parameters)
         self.optimizer.state.clear()
 
     def __call__(self, images: Tensor) -> Tensor:
-        gathered = self.gather(images)
-        if self.network.dense or len(gathered) >= max(self.options.update_every, 2):
-            self.waiting, self.last_looks = [], signs.looks(gathered)
+        self.gather(images)
+        if self.network.dense or sum(map(len, self.waiting)) >= max(self.options.update_every, 2):
+            gathered, self.waiting = torch.cat(self.waiting), []
+            self.last_looks, self.looks = self.looks, self.looks[:0]
             self.rounds += 1
             source = _logits(self.source, gathered)
             adapted = self.round(gathered, source)
@@ -103,16 +104,14 @@ class Steady(SelfTraining):
         self.log["answered_by"] = self.answering
         return self.blend(source, adapted)[-len(images) :]
 
-    def gather(self, images: Tensor) -> Tensor:
-        """The images of this round so far."""
+    def gather(self, images: Tensor) -> None:
         if self.waiting and self.waiting[0].shape[1:] != images.shape[1:]:
-            self.waiting = []  # images of two sizes cannot share a round
-        gathered = torch.cat([*self.waiting, images])
-        if signs.has_changed(self.last_looks, signs.looks(gathered)):
+            self.waiting, self.looks = [], self.looks[:0]  # two sizes cannot share a round
+        looks = signs.looks(images)
+        if signs.has_changed(self.last_looks, torch.cat([self.looks, looks])):
             self.start_again()
-            gathered = images.clone()
-        self.waiting = [gathered]
-        return gathered
+        self.waiting.append(images.clone())
+        self.looks = torch.cat([self.looks, looks])
 
     def round(self, images: Tensor, source: Tensor) -> Tensor:
         """Decide who answers from now on, and give that model's logits for these images."""
