@@ -78,7 +78,7 @@ class _Copier(cloudpickle.Pickler):
         if isinstance(value, ModuleType) and is_own:
             own = {key: x for key, x in vars(value).items() if not key.startswith("__")}
             return ModuleType, (name,), own
-        if is_own and recipe is NotImplemented and not isinstance(value, type):
+        if is_own and recipe is NotImplemented and type(value) not in self.dispatch_table:
             if hasattr(value, "cache_info"):
                 return functools.cache, (value.__wrapped__,)
             if isinstance(value.__reduce_ex__(4), str):  # pickle would keep only its name

@@ -137,7 +137,8 @@ def test_a_caption_is_latex_only_if_the_caller_says_so():
 @pytest.mark.slow
 def test_a_copy_runs_and_overwrites_nothing(lab, tmp_path):
     (tmp_path / "beside.py").write_text("RATE = 0.02")
-    added = "import beside\nruns[dataset, 'Mine'] = cifar.runs('tent', lr=beside.RATE)\n\n# %% [markdown]"
+    row = "runs[dataset, 'Mine'] = cifar.runs('tent', lr=beside.RATE)"
+    added = f"import beside\n{row}\n\n# %% [markdown]"
     head, tag, rest = TABLE_5.read_text().partition('tags=["runs"]')
     (copy := tmp_path / TABLE_5.name).write_text(
         head + tag + rest.replace("# %% [markdown]", added, 1)

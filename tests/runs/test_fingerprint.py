@@ -81,7 +81,7 @@ def defined_by(cell):
     ],
 )
 def test_an_edit_changes_it(old, new):
-    assert old in CELL
+    assert old in CELL and fingerprint(defined_by(CELL)) == fingerprint(defined_by(CELL))
     assert fingerprint(defined_by(CELL.replace(old, new))) != fingerprint(defined_by(CELL))
 
 
@@ -113,7 +113,9 @@ def test_a_notebooks_loss_runs_in_workers_and_an_edit_runs_anew(lab):
     ],
 )
 @pytest.mark.parametrize("decorator", ["", "import functools\n@functools.cache\n"])
-def test_an_edit_in_the_researchers_own_package_changes_it(tmp_path, monkeypatch, cell, decorator):
+def test_an_edit_in_the_researchers_own_package_changes_it(
+    tmp_path, monkeypatch, capsys, cell, decorator
+):
     (tmp_path / "ours").mkdir()
     monkeypatch.syspath_prepend(tmp_path)
     hashes = set()
@@ -124,6 +126,7 @@ def test_an_edit_in_the_researchers_own_package_changes_it(tmp_path, monkeypatch
         for name in ("ours", "ours.terms"):
             sys.modules.pop(name, None)
     assert len(hashes) == 2
+    assert ("run anew" in capsys.readouterr().err) == cell.startswith("def")
 
 
 def test_a_run_has_the_values_of_the_moment_when_it_was_made(lab):
