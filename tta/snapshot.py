@@ -9,9 +9,11 @@ import dis
 import functools
 import hashlib
 import io
+import os
 import pickle
 import sys
 import uuid
+from collections import OrderedDict
 from dataclasses import dataclass
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -22,7 +24,7 @@ from pydantic import BaseModel
 from torch import Tensor
 
 from tta.errors import note
-from tta.files import is_library, short_hash, tensor_bytes
+from tta.files import file_hash, is_library, short_hash, tensor_bytes
 
 _KNOWN_BY_NAME = {"tta", "torch", "numpy", "pydantic", *sys.stdlib_module_names}
 # Where a function or class was defined, and what had been imported or defined by then.
@@ -30,6 +32,7 @@ _CIRCUMSTANCES = {
     *("__package__", "__name__", "__path__", "__file__", "__firstlineno__"),
     *("_cloudpickle_submodules", "_autograd_function_id"),
 }
+_OF_PYDANTIC = ("__pydantic", "__signature__", "_abc")
 _LOOKUPS_BY_TEXT = {"globals", "eval", "exec", "__import__"}
 
 
@@ -66,7 +69,7 @@ class _Copier(cloudpickle.Pickler):
     """It copies the user's own modules too, which a worker would read anew from their files."""
 
     def reducer_override(self, value: Any) -> Any:
-        name = value.__name__ if isinstance(value, ModuleType) else _module_of(value)
+        name = _module_of(value)
         is_own = name in sys.modules and not is_library(name)
         if is_own:
             cloudpickle.register_pickle_by_value(sys.modules[name])
@@ -76,8 +79,7 @@ class _Copier(cloudpickle.Pickler):
             if is_own:
                 cloudpickle.unregister_pickle_by_value(sys.modules[name])
         if isinstance(value, ModuleType) and is_own:
-            own = {key: x for key, x in vars(value).items() if not key.startswith("__")}
-            return ModuleType, (name,), own
+            return ModuleType, (name,), {k: x for k, x in vars(value).items() if k[:2] != "__"}
         if is_own and recipe is NotImplemented and type(value) not in self.dispatch_table:
             if hasattr(value, "cache_info"):
                 return functools.cache, (value.__wrapped__,)
@@ -103,8 +105,8 @@ class _Hasher(_Copier):
 
     def persistent_id(self, value: Any) -> Any:
         """What to hash in the place of `value`, if anything."""
-        if isinstance(value, str):  # pickle would tell equal strings from identical ones
-            return value.encode(errors="backslashreplace")
+        if isinstance(value, str | Path):  # pickle would tell equal strings from identical ones
+            return repr((str(value), _named_by(str(value)))).encode()
         if isinstance(value, tuple | set | frozenset) and type(value).__module__ == "builtins":
             return [type(value), *(value if type(value) is tuple else sorted(value, key=repr))]
         if isinstance(value, CodeType):  # without its file and line numbers
@@ -114,20 +116,31 @@ class _Hasher(_Copier):
             return [value.co_code, value.co_consts, value.co_names, value.co_varnames]
         if isinstance(value, Tensor):
             return [str(value.dtype), list(value.shape), tensor_bytes(value), vars(value)]
+        if type(value) is OrderedDict and all(
+            type(key) is int and callable(x) for key, x in value.items()
+        ):
+            return list(value.values())  # PyTorch numbers hooks by a count that never restarts
         if type(value) is dict and value.keys() & _CIRCUMSTANCES:
             return [item for item in value.items() if item[0] not in _CIRCUMSTANCES]
-        name = value.__name__ if isinstance(value, ModuleType) else _module_of(value)
-        if not is_library(name):
+        if not is_library(name := _module_of(value)):
             if isinstance(value, type) and issubclass(value, BaseModel):  # it holds addresses
-                own = {key: x for key, x in vars(value).items() if not key.startswith("_")}
-                return [value.__bases__, own, repr(value.model_fields)]
+                own = {key: x for key, x in vars(value).items() if not key.startswith(_OF_PYDANTIC)}
+                return [value.__bases__, own, value.model_fields]
         elif (package := name.partition(".")[0]) not in _KNOWN_BY_NAME:
             self.digest.update(_files_of(package))
         return None
 
 
 def _module_of(value: object) -> str:
-    return str(getattr(value, "__module__", None) or "builtins")
+    attribute = "__name__" if isinstance(value, ModuleType) else "__module__"
+    return str(getattr(value, attribute, None) or "builtins")
+
+
+def _named_by(text: str) -> str | None:
+    """Code may read the file or the environment variable of that name."""
+    if text.isupper() and text in os.environ:
+        return os.environ[text]
+    return file_hash(Path(text), "sha256") if os.path.isfile(text) else None  # noqa: PTH113
 
 
 @functools.cache
@@ -139,10 +152,8 @@ def _files_of(package: str) -> bytes:
 
 
 def _require_no_hidden_names(code: CodeType) -> None:
-    for instruction in dis.get_instructions(code):
-        kind, name = instruction.opname, instruction.argval
-        by_text = kind == "LOAD_GLOBAL" and name in _LOOKUPS_BY_TEXT
-        if by_text or (instruction.opcode in dis.hasname and name == "import_module"):
-            raise pickle.PicklingError(f"{code.co_name} calls {name}()")
-        if kind == "IMPORT_NAME" and not is_library(name):
-            raise pickle.PicklingError(f"{code.co_name} imports {name!r} only when it runs")
+    for step in dis.get_instructions(code):
+        by_text = step.opname == "LOAD_GLOBAL" and step.argval in _LOOKUPS_BY_TEXT
+        own_import = step.opname == "IMPORT_NAME" and not is_library(step.argval)
+        if by_text or own_import or step.argval == "import_module":
+            raise pickle.PicklingError(f"{code.co_name} reaches code through {step.argval!r}")

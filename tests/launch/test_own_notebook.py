@@ -87,6 +87,15 @@ def test_a_lab_of_the_notebooks_own_making_is_refused_and_computes_nothing(tmp_p
     assert "Lab.of" in str(planned(path).exception) and list(tmp_path.iterdir()) == [path]
 
 
+def test_runs_that_change_with_each_execution_are_not_planned(tmp_path):
+    (path := tmp_path / "mine.py").write_text(
+        "# %%\nimport random\nfrom tta.runs import Lab\nlab = Lab.of('mine', globals())\n"
+        "lab.records({'': lab.benchmark('cifar10_c').runs('tent', lr=random.random())})"
+    )
+    result = planned(path)
+    assert "cannot be planned" in result.stderr and "runs to do" not in result.stdout
+
+
 def test_planning_follows_a_tuning_as_far_as_its_records_go(lab, tmp_path):
     (path := tmp_path / "sweep.py").write_text(sweep_with_zerosiam(TABLE_5.parent))
     runs = Notebook(path, is_own=True).runs({"scale": "smoke", "results": lab.results})
@@ -104,6 +113,9 @@ def test_tune_searches_lists_and_marks_the_result_as_tuned(lab):
     scores = {key: record.accuracy for key, (record,) in lab.stored(tried).items()}
     assert scores[best["lr"], best["sfea_weight"]] == max(scores.values()) > min(scores.values())
     assert blur.runs("aea", lcs_weight=0, **best)[0].method.tuned
+    assert lab.tune(blur, "aea", lr=0.03, sfea_weight=[1e4, 1.0], lcs_weight=0).keys() == {
+        "sfea_weight"
+    }
     assert lab.tune(blur, "t3a", support_size=[1, 50]).keys() == {"support_size"}
 
 

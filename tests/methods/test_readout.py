@@ -35,6 +35,13 @@ def test_classes_may_come_last(frames, ending, method):
     assert last.class_axis == 2
 
 
+@pytest.mark.parametrize("rows", [[3], [3, 4]])
+def test_a_sigmoid_that_is_not_the_last_step_is_refused(rows):
+    model = Then(with_rows(trained_toy(), rows), lambda z: 0.9 * z.sigmoid())
+    with pytest.raises(ValueError, match="of no single sigmoid"):
+        tta.adapt(model)(X[0])
+
+
 def test_an_axis_that_nothing_shows_is_refused():
     with pytest.raises(ValueError, match="which axis has the classes"):
         tta.adapt(nn.LayerNorm(4), "tent")(torch.randn(3, 7, 4))
@@ -183,6 +190,15 @@ def test_a_module_of_ones_own_trains_under_any_name(recwarn):
     adapter(X[1])
     assert not adapter._method.predictor.weight.equal(before)
     assert tta.check_method(Projected, long_stream=0) and not recwarn
+
+
+def test_a_copied_head_with_dropout_trains_and_is_seeded():
+    class Copied(Projected):
+        def setup(self):
+            frozen = nn.Linear(10, 10).requires_grad_(False)
+            self.predictor = self.train_also(nn.Sequential(nn.Dropout(), frozen))
+
+    assert tta.check_method(Copied, long_stream=0)
 
 
 def test_a_parameter_that_would_never_move_is_refused():

@@ -5,6 +5,7 @@ import io
 import random
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -157,6 +158,16 @@ def test_a_namesake_with_other_code_is_refused():
     state = saved(method=lambda z: entropy(z))
     with pytest.raises(ValueError, match="other code"):
         tta.adapt(trained_toy(), lambda z: -entropy(z)).load_state_dict(state)
+
+
+def test_a_loss_with_other_numbers_is_refused():
+    def loss(z, weight):
+        return weight * entropy(z)
+
+    state = saved(method=partial(loss, weight=1))
+    tta.adapt(trained_toy(), partial(loss, weight=1)).load_state_dict(state)
+    with pytest.raises(ValueError, match=r"loss\.weight = 1, not 50"):
+        tta.adapt(trained_toy(), partial(loss, weight=50)).load_state_dict(state)
 
 
 def test_what_setup_did_not_make_is_named():

@@ -40,3 +40,9 @@ def test_both_commands_choose_among_groups(tta_command, write_folder, tmp_path):
 def test_numbered_folders_are_not_taken_for_places_in_the_list(toy, write_folder):
     with pytest.raises(ValueError, match="same names in both"):
         tta.compare(toy, write_folder(keep=[0, 1]), among={"one": [1], "zero": [0]})
+
+
+def test_names_that_look_like_indices_are_names():
+    among = {"young": ["0-1", "2-3"], "four": ["4"], "last": [3]}
+    found = read_among(among, 4, ["2-3", "4", "0-1", "9"])
+    assert found == {"young": [2, 0], "four": [1], "last": [3]}

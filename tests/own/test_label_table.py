@@ -23,6 +23,8 @@ def read(tmp_path, content, files=FILES, **flags):
         "My labels\n\nlabel\tfile\t\ncat \t1.jpg\t\ndog\t2.jpg\t\ncat\tcafe\u0301, 3.png\t\n",
         ',id,label,note\n0,1,cat,\n1,2,dog,blurred\n2,"café, 3",cat,\n',
         'C:\\photos\\a\\1.jpg, cat\r./a/2.jpg, dog\r"photos/b/café, 3.png", "cat"\ra/1.jpg,cat',
+        'file,cat,dog\n1.jpg,True,False\n2.jpg,False,True\n"café, 3.png",TRUE,FALSE',
+        'file,label,note\n1.jpg,cat,a;b\n2.jpg,dog,c;d\n"café, 3.png",cat,e;f',
         "a/1.jpg cat\na/2.jpg  dog\nb/café, 3.png cat\n",
         'filename,cat,dog\n1.jpg,1,0\n2.jpg,,1.000e+00\n"café, 3.png",1,0',
         '"file","animal"\n"1","1.jpg","cat"\n"2","2.jpg","dog"\n"3","café, 3.png","cat"',
@@ -87,6 +89,10 @@ def test_a_table_gives_what_class_folders_give(toy, write_folder, digits, names,
     assert by_table.accuracy.tolist() == by_folders.accuracy.tolist()
     with pytest.raises(ValueError, match="needs file names"):
         tta.compare(toy, digits, labels=tmp_path / "labels.csv")
+
+
+def test_headings_that_are_also_the_names_of_images(tmp_path):
+    assert read(tmp_path, "file,1,2\n1.jpg,0,1\n2.jpg,1,0") == {FILES[0]: "2", FILES[1]: "1"}
 
 
 def test_flags_name_the_columns(tmp_path):

@@ -197,3 +197,38 @@ def test_an_edited_model_runs_anew_and_the_same_cell_does_not(lab, monkeypatch):
     keys = {key(MODEL), key(MODEL), *(key(MODEL.replace(*edit)) for edit in edits)}
     monkeypatch.setenv("GAIN_OF_MINE", "2")
     assert len(keys | {key(MODEL)}) == 5
+
+
+def test_a_file_or_variable_that_the_code_names_is_in_the_hash(tmp_path, monkeypatch):
+    cell = f"import os\ndef loss(z): return open({str(tmp_path / 'w')!r}), os.environ['W_OF_MINE']"
+    hashes = []
+    for content, value in ("11", "11", "21", "12"):
+        (tmp_path / "w").write_text(content)
+        monkeypatch.setenv("W_OF_MINE", value)
+        hashes.append(fingerprint(defined_by(cell)))
+    assert hashes[0] == hashes[1] and len(set(hashes)) == 3
+
+
+HOOKED = """
+import pydantic, torch, tta
+from typing import Annotated
+class Options(tta.Learner.Options):
+    weight: Annotated[float, pydantic.AfterValidator(lambda x: 2 * x)] = 1.0
+    def _schedule(self):
+        return 3
+layer = torch.nn.ReLU()
+layer.register_forward_hook(lambda module, x, y: 4 * y)
+loss = Options, layer
+"""
+
+
+def test_hooks_and_the_code_of_options_count_and_their_addresses_do_not():
+    cells = [HOOKED, HOOKED, *(HOOKED.replace(digit, "9") for digit in "234")]
+    kept = [defined_by(cell) for cell in cells]
+    assert len(set(map(fingerprint, kept))) == 4
+
+
+def test_a_run_in_doubt_stays_in_this_process(lab):
+    cell = "import threading\nlock = threading.Lock()\ndef loss(z):\n with lock: return z.sum()"
+    runs = {"": lab.benchmark("cifar10_c").replace(seeds=[0]).runs(defined_by(cell))}
+    assert len(lab.model_copy(update={"jobs": 2}).records(runs)[""]) == 2

@@ -57,11 +57,15 @@ def test_reproduce_says_so_of_the_committed_records(tmp_path):
     assert "aea no longer behaves" in result.stderr
 
 
-@pytest.mark.parametrize("source", ["float(os.environ['WEIGHT'])", "float(open(PATH).read())"])
+@pytest.mark.parametrize(
+    "source", ["float(os.environ['weight'.upper()])", "float(open(PATH[1:]).read())"]
+)
 def test_a_loss_that_reads_from_outside_never_gets_the_old_record(
     lab, fog, monkeypatch, tmp_path, source
 ):
-    cell = f"import os\nPATH = {str(tmp_path / 'w')!r}\ndef loss(z): return {source} * z.amax(1)"
+    cell = (
+        f"import os\nPATH = '?' + {str(tmp_path / 'w')!r}\ndef loss(z): return {source} * z.amax(1)"
+    )
     exec(cell, notebook := {"__name__": "__main__"})
 
     def with_weight(weight):

@@ -89,8 +89,14 @@ def _reproduce(
                 f'`lab = Lab.of("{notebook.name}", globals())`, with its settings in a cell tagged '
                 "`parameters`."
             )
-        # A run in doubt gets another key each time, so it is left to the notebook's own kernel.
-        return [run for run in plan.runs if run.method.name not in left_out and not run.in_doubt]
+        runs = [run for run in plan.runs if run.method.name not in left_out]
+        if notebook.is_own and (changing := set(runs) - set(notebook.runs(parameters))):
+            note(
+                f"{len(changing)} runs differ each time that {notebook.name} is executed, as with "
+                "an unseeded layer. They cannot be planned, and are left to the notebook itself."
+            )
+            return [run for run in runs if run not in changing]
+        return runs
 
     plan = {notebook.name: runs_of(notebook) for notebook in notebooks}
     wanted = [run for runs in plan.values() for run in runs]

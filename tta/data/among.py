@@ -23,7 +23,12 @@ def read_among(among: Among, count: int, names: list[str] | None) -> dict[str, l
         str(name): [members] if isinstance(members, str | int) else members
         for name, members in entries.items()
     }
-    words = {str(x) for members in parts.values() for x in members if not _RANGE.fullmatch(str(x))}
+    texts = {x for members in parts.values() for x in members if isinstance(x, str)}
+    # Where the classes' own names look like indices, as grades and ages do, every text is a name.
+    misleading = any(
+        _RANGE.fullmatch(name) and name != str(k) for k, name in enumerate(names or ())
+    )
+    words = {text for text in texts if misleading or not _RANGE.fullmatch(text)}
     if words and not names:
         raise InputError(
             f"--among names {some_of(sorted(words))}, and the model's classes have no names. Give "
@@ -33,7 +38,7 @@ def read_among(among: Among, count: int, names: list[str] | None) -> dict[str, l
     groups: dict[str, list[int]] = {}
     owner: dict[int, str] = {}
     for name, members in parts.items():
-        indices = (k for x in members for k in _indices(str(x), known, count))
+        indices = (k for x in members for k in _indices(x, known, count))
         groups[name] = list(dict.fromkeys(indices))
         if twice := [k for k in groups[name] if owner.setdefault(k, name) != name]:
             raise InputError(
@@ -48,9 +53,13 @@ def read_among(among: Among, count: int, names: list[str] | None) -> dict[str, l
     return groups
 
 
-def _indices(member: str, known: dict[str, int], count: int) -> range:
-    if not (numbers := _RANGE.fullmatch(member)):
+def _indices(member: int | str, known: dict[str, int], count: int) -> range:
+    if isinstance(member, str) and member in known:
         return range(known[member], known[member] + 1)
+    if not (numbers := _RANGE.fullmatch(str(member))):
+        raise InputError(
+            f"--among has {member!r}. Give a name, or an output from 0 to {count - 1}."
+        )
     first, last = int(numbers[1]), int(numbers[2] or numbers[1])
     if not first <= last < count:
         raise InputError(

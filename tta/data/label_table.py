@@ -66,9 +66,7 @@ class LabelTable:
         """The rows start at the first line that names an image. The line above has the headings."""
         rows = list(self._rows())
         naming = (
-            k
-            for k, (_, cells) in enumerate(rows[:_MOST_ABOVE])
-            if any(_has_ending(cell) or _files_called(cell, known) for cell in cells)
+            k for k, (_, cells) in enumerate(rows[:_MOST_ABOVE]) if _names_an_image(cells, known)
         )
         if (first := next(naming, None)) is None:
             raise InputError(
@@ -181,9 +179,17 @@ class LabelTable:
 
 
 def _separator(lines: list[str]) -> str | None:
-    """The first of tab, semicolon and comma that most lines have; None for a list with spaces."""
+    """Of tab, semicolon and comma, the one on the most lines; None for a list with spaces."""
     unquoted = [re.sub(r'"[^"]*"', "", line) for line in lines]
-    return next((s for s in "\t;," if sum(s in line for line in unquoted) > len(lines) / 2), None)
+    counts = {separator: sum(separator in line for line in unquoted) for separator in "\t;,"}
+    commonest = max(counts, key=counts.__getitem__)
+    return commonest if counts[commonest] > len(lines) / 2 else None
+
+
+def _names_an_image(cells: list[str], known: Known) -> bool:
+    """Headings such as "file,0,1" do not, though there may be an image 0.png."""
+    is_heading = any(_FILE_HEADING.fullmatch(cell.lower()) for cell in cells)
+    return any(_has_ending(c) or (not is_heading and _files_called(c, known)) for c in cells)
 
 
 def _headed(pattern: re.Pattern[str], headings: list[str], among: list[int]) -> list[int]:
@@ -200,18 +206,22 @@ def _plain_number(cell: str) -> str:
     return whole[1] if whole else cell
 
 
+def _tick(cell: str) -> str:
+    """A cell in a class's own column, with "1" for yes and "0" for no."""
+    return {"true": "1", "false": "0", "": "0"}.get(cell.lower()) or _plain_number(cell)
+
+
 def _is_mostly_ticks(column: int, rows: list[Row]) -> bool:
-    return sum(_plain_number(cells[column]) in ("0", "1", "") for _, cells in rows) > len(rows) / 2
+    return sum(_tick(cells[column]) in ("0", "1") for _, cells in rows) > len(rows) / 2
 
 
 def _has_one_tick(cells: list[str], columns: list[int]) -> bool:
-    values = [_plain_number(cells[column]) for column in columns]
-    return [value for value in values if value not in ("0", "")] == ["1"]
+    return [tick for k in columns if (tick := _tick(cells[k])) != "0"] == ["1"]
 
 
 def _label(by_heading: dict[str, str], where: str) -> str:
     if len(by_heading) > 1:
-        return next(name for name, cell in by_heading.items() if _plain_number(cell) == "1")
+        return next(name for name, cell in by_heading.items() if _tick(cell) == "1")
     (cell,) = by_heading.values()
     if not cell:
         raise InputError(f"{where} has no class for its image. Add it, or remove the line.")

@@ -15,7 +15,7 @@ from tta.launch.tasks import Outcome, Task, perform
 from tta.models.recipes import Recipe
 from tta.runs.run import Run
 from tta.runs.workspace import Workspace
-from tta.workers import keep_freed_memory, reused_worker, worker
+from tta.workers import keep_freed_memory, reused_worker
 
 _MOST_ON_A_GPU = 4
 _SAFETY = 1.5  # on an estimate of memory
@@ -44,6 +44,8 @@ class Local:
         """Outcomes as they come. A task that another command holds goes last, and then waits."""
         queue = deque(tasks)
         count = min(self.parallel(workspace, [task.run for task in tasks]), len(tasks))
+        if any(task.run.in_doubt for task in tasks):  # its code exists only in this process
+            count = 1
         outcomes = _in_workers(queue, workspace, count) if count > 1 else _here(queue, workspace)
         for outcome in outcomes:
             if outcome.state == "busy":
@@ -72,10 +74,11 @@ def _here(queue: deque[Task], workspace: Workspace) -> Generator[Outcome, None, 
 def _in_workers(queue: deque[Task], workspace: Workspace, count: int) -> Iterator[Outcome]:
     # An executor for each worker: one that dies takes only its own task with it.
     threads = max(1, torch.get_num_threads() // count)
-    # Code that could not be copied is read from its files, and an old worker has the old version.
-    start = worker if any(task.run.in_doubt for task in queue) else reused_worker
     with ExitStack() as stack:
-        idle = [(stack.enter_context(start(threads)), place) for place in spread(workspace, count)]
+        idle = [
+            (stack.enter_context(reused_worker(threads)), place)
+            for place in spread(workspace, count)
+        ]
         running: dict[Future[Outcome], tuple[Task, Executor, Workspace]] = {}
         while queue or running:
             while queue and idle:
@@ -90,6 +93,6 @@ def _in_workers(queue: deque[Task], workspace: Workspace, count: int) -> Iterato
                     outcome = Outcome(
                         task, "failed", died if isinstance(error, BrokenExecutor) else str(error)
                     )
-                    pool = stack.enter_context(start(threads))
+                    pool = stack.enter_context(reused_worker(threads))
                 idle.append((pool, place))
                 yield outcome

@@ -56,7 +56,11 @@ def final_squashing(model: nn.Module, images: Tensor) -> Functions:
 
 
 def require_logits(
-    to_logits: Callable[[Tensor], Tensor], images: Tensor, squashing: Functions, readout: Readout
+    model: nn.Module,
+    to_logits: Callable[[Tensor], Tensor],
+    images: Tensor,
+    squashing: Functions,
+    readout: Readout,
 ) -> None:
     """Refuse probabilities from which the logits cannot be recovered."""
     remedy = "Make it return the logits, as they leave its classifier."
@@ -65,19 +69,33 @@ def require_logits(
             f"The model ends in a sigmoid of {readout.outputs} outputs, and these methods need "
             f"logits. {remedy}"
         )
-    if squashing or readout.outputs == 1:
+    if squashing:
         return
 
     @torch.no_grad()
-    def kind_for(inputs: Tensor) -> str:
-        return _kind_of_distribution(to_logits(inputs).movedim(readout.class_axis or 1, 1))
+    def output_for(inputs: Tensor) -> Tensor:
+        output = to_logits(inputs.clone())
+        return output.movedim(readout.class_axis, 1) if readout.class_axis else output[:, None]
 
     # Logits may add up to one by chance, but not twice.
-    if (kind := kind_for(images.clone())) and kind_for(images + 0.1):
+    output = output_for(images)
+    if (kind := _kind_of_distribution(output)) and _kind_of_distribution(output_for(images + 0.1)):
         raise InputError(f"The model returns {kind}, of no single softmax. {remedy}")
+    if _is_within_0_and_1(output) and (
+        last := anatomy.last_linear_layers(model, to_logits, images)
+    ):
+        with anatomy.first_row_raised(last[0]):
+            if _is_within_0_and_1(output_for(images)):
+                raise InputError(f"The model returns probabilities, of no single sigmoid. {remedy}")
+
+
+def _is_within_0_and_1(output: Tensor) -> bool:
+    return bool(output.min() >= 0 and output.max() <= 1)
 
 
 def _kind_of_distribution(output: Tensor) -> str:
+    if output.shape[1] == 1:
+        return ""
     total = output.sum(1)
     if (output >= 0).all() and any(_close(total, torch.full_like(total, x)) for x in (1, 100)):
         return "probabilities"

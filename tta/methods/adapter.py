@@ -132,6 +132,7 @@ class Adapter:
             self.model = working_copy(model)
             self._source_state = copy.deepcopy(self.model.state_dict())
             self._source_extras = plain_values.copied(plain_values.extras_of(self.model))
+        self._own_numbers = saved_state.own_numbers(self.model, choice.function)
         self._off_the_original = keeping_off(model)
         self._batch_norms = anatomy.batch_norms(self.model)
         self.precision = choose_precision(precision, self._like().device, self.model)
@@ -288,6 +289,7 @@ class Adapter:
             "python": f"{sys.version_info.major}.{sys.version_info.minor}",
             "model": type(self.model).__name__,
             "weights": weight_hash(self._source_state),
+            "numbers": self._own_numbers,
         }
 
     def _settings(self, method: Method) -> dict[str, Any]:

@@ -224,7 +224,15 @@ class Learner(Method):
 
     def train_also(self, module: Module, lr: float | None = None) -> Module:
         """In `setup`: train a module of your own with the rest, at its own rate if one is given."""
-        added = list(module.to(self.network.example).parameters())
+        if not isinstance(module, nn.Module):
+            raise InputError(
+                f"train_also got a {type(module).__name__}. Give a module, such as "
+                "`nn.ParameterList([tensor])`."
+            )
+        for layer in module.modules():
+            if "Dropout" in type(layer).__name__:  # as in the model; it would draw unseeded numbers
+                layer.eval()
+        added = list(module.to(self.network.example).requires_grad_().parameters())
         self.parameters += added
         self.source_parameters += [p.detach().clone() for p in added]
         self.optimizer.add_param_group(

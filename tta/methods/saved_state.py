@@ -3,12 +3,13 @@
 import hashlib
 import math
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from tta.errors import InputError
-from tta.files import tensor_bytes
+from tta.files import is_library, tensor_bytes
 
 FORMAT = 2  # format 1 has no checksum, and another hash of a user's code
 
@@ -66,6 +67,22 @@ def require_own(state: Any, ours: Mapping[str, Any]) -> None:
     if state["weights"] != ours["weights"]:
         theirs, own = (f"{head['model']} with weights {head['weights']}" for head in (state, ours))
         raise InputError(f"The state is of another source model: {theirs}, not {own}. {remedy}")
+    for name, value in state.get("numbers", {}).items():
+        if (here := ours["numbers"].get(name, value)) != value:
+            raise InputError(f"The state was saved with {name} = {value}, not {here}. {remedy}")
+
+
+def own_numbers(model: nn.Module, loss: Any) -> dict[str, Any]:
+    """The settings in a user's own layers and loss, which no weight or option shows."""
+    found: dict[str, Any] = {}
+    for path, module in model.named_modules(prefix="model"):
+        if not is_library(type(module).__module__):
+            found |= {f"{path}.{name}": x for name, x in vars(module).items() if name != "training"}
+    if isinstance(loss, partial):
+        found |= {f"loss.{name}": x for name, x in (*enumerate(loss.args), *loss.keywords.items())}
+    elif not isinstance(loss, type):
+        found |= {f"loss.{name}": x for name, x in getattr(loss, "__dict__", {}).items()}
+    return {name: x for name, x in found.items() if type(x) in (int, float, bool) and x == x}
 
 
 def memory_of(state: Mapping[str, Any], classes: int) -> dict[str, Any]:

@@ -74,9 +74,10 @@ def own_model(
     snapshot = Snapshot.of(module, f"The model {type(module).__name__}")
     noise = torch.randn(2, 3, side, side, generator=torch.Generator().manual_seed(0))
     classes = count_classes(original, noise[0], dense=dataset.dense)
-    # No copy holds a file or an environment variable that `forward` reads, but the logits show it.
+    # `forward` may read something that no copy holds and no name gives away. The logits show it.
     logits = adapt(module, "source")(noise).nan_to_num(neginf=0)
-    structure = short_hash(f"{snapshot.fingerprint} {logits.mean():.4g} {logits.std():.4g}")
+    by_place = logits.flatten() * torch.arange(logits.numel()).cos()  # the order counts too
+    structure = short_hash(f"{snapshot.fingerprint} {logits.std():.4g} {by_place.mean():.4g}")
     numbers = for_pixels(normalisation(module, mean, std, default=(dataset.mean, dataset.std)))
     source = OwnModel(
         weights=weight_hash(state),

@@ -86,13 +86,15 @@ def best_options(
     name = getattr(method, "__name__", str(method))
     contenders = {f"{name} {own or ''}".strip(): (method, {**options, **own}) for own in settings}
     has_rate = "lr" in held_out.runs(method, **{**options, **settings[0]})[0].method.options
-    if "lr" not in lists and (has_rate or not lists):
+    if not lists or (has_rate and "lr" not in options):
         rates = tuning(benchmark, contenders, None, find).best
         contenders = {label: (method, own | rates[label]) for label, (_, own) in contenders.items()}
     tried = find({label: held_out.runs(method, **own) for label, (_, own) in contenders.items()})
     _, best = contenders[max(tried, key=lambda label: _mean_score(tried[label]))]
     chosen = {name: best[name] for name in lists if name != "lr"}
-    return {"lr": _as_tuned(best["lr"], benchmark, method, best), **chosen} if has_rate else chosen
+    if not has_rate or (chosen and "lr" in options and "lr" not in lists):  # a given rate stays
+        return chosen
+    return {"lr": _as_tuned(best["lr"], benchmark, method, best), **chosen}
 
 
 def _is_searched(benchmark: Benchmark, method: Any, name: str, value: Any) -> bool:
