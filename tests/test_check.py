@@ -21,6 +21,7 @@ def test_every_method_has_a_case():
 def test_the_command_passes_here():
     result = run(["check"])
     assert result.returncode == 0 and result.stdout.count(": ok. ") == 3, result.stdout
+    assert "Warning" not in result.stderr
 
 
 def test_a_broken_method_is_named(monkeypatch, capsys):

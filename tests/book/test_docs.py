@@ -127,3 +127,11 @@ def test_the_readmes_margins_are_the_records():
     at_papers_rate, tuned = harm({}), harm(lab.tuning(spread, whole, (3e-5, 3e-3)).best)
     assert "does harm" in text and at_papers_rate.sign == tuned.sign == 1
     assert "far less with tuned rates" in text and tuned.high < at_papers_rate.mean / 2
+
+
+def test_the_default_keeps_the_gain_of_resnet_50_under_noise():
+    lab = Lab(compute=False)
+    noise = lab.benchmark("defaults_resnet50", "brief").replace(corruptions=["gaussian_noise"])
+    rows = lab.records({m: noise.runs(m) for m in ("source", "bn", "aea", "roid", "steady")})
+    gains = {m: record.accuracy - rows["source"][0].accuracy for m, (record,) in rows.items()}
+    assert gains["steady"] >= 0.9 * max(gains.values()) > 0
