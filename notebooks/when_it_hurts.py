@@ -353,8 +353,8 @@ report.checked(
 # of harm. It has no labels, so it can be wrong both ways.
 
 # %% tags=["hide-input"]
-others = cells[cells.method != "steady"]
-others = others.assign(harmed=others.gain < -2)
+published = cells[cells.method != "steady"]
+published = published.assign(harmed=published.gain < -2)
 
 
 def warned(runs: pd.DataFrame) -> str:
@@ -367,19 +367,19 @@ counts = {
         "Harmed by 2 to 10": warned(own[own.harmed & (own.gain >= -10)]),
         "Not harmed": warned(own[~own.harmed]),
     }
-    for network, own in [*others.groupby("network", sort=False), ("All", others)]
+    for network, own in [*published.groupby("network", sort=False), ("All", published)]
 }
-report.Table(pd.DataFrame(counts), "How many runs got the warning.", title="Warnings")
+report.Table(pd.DataFrame(counts).T, "How many runs got the warning.", title="Warnings")
 
 # %% tags=["remove-input"]
+false_alarms, caught = 100 * published.groupby("harmed").warned.mean()
 report.checked(
     lab,
-    """
-    It catches most of the harm, and also fires on about a quarter of the runs that came to none. So
-    take it as a reason to check with labels, and do not take silence as proof.
+    f"""
+    It catches {caught:.0f} % of the harmed runs, and also fires on {false_alarms:.0f} % of the
+    others. So take it as a reason to check with labels, and do not take silence as proof.
     """,
-    others[others.harmed].warned.mean() > 0.8,
-    0.2 < others[~others.harmed].warned.mean() < 0.3,
+    0 < false_alarms < caught < 100,
 )
 
 # %% tags=["remove-input"]
