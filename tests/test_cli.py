@@ -38,7 +38,7 @@ def test_the_command_under_a_table_makes_that_table(lab):
     assert "20/20" in first.stderr and "20/20" not in first.stdout
     notebook = nbformat.read(first.stdout.split("The executed notebook is ")[1].strip(), 4)
     printed = notebook.cells[-1].outputs[0].data["text/markdown"].strip().splitlines()[-1]
-    table = lab.results / "notebooks" / "aea_table_05_loss_terms_table_1.csv"
+    (table,) = lab.results.glob("notebooks/aea_table_05_loss_terms-*_table_1.csv")
     assert str(table) in first.stdout and "\nEM + SFEA," in table.read_text("utf-8")
     assert r"\toprule" in table.with_suffix(".tex").read_text("utf-8")
     second = run(shlex.split(printed)[1:])

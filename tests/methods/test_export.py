@@ -20,7 +20,7 @@ def test_t3a_exports_its_prototypes_as_the_head(make):
 def test_t3a_refuses_a_head_that_is_not_linear():
     adapter = tta.adapt(nn.Sequential(trained_toy(), nn.Softplus()), "t3a")
     adapter(BATCHES[0])
-    with pytest.raises(ValueError, match="more than one linear step"):
+    with pytest.raises(ValueError, match="do not come from one linear layer"):
         adapter.export([])
 
 

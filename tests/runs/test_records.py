@@ -47,7 +47,8 @@ def test_every_committed_record_opens_and_is_small():
     for record in map(read_record, paths):
         # A model that sticks to one class gets nothing right if a short stream never reaches it.
         misses_a_class = record.run.stream.order == "blocks" and record.run.images < 1000
-        assert 0 < record.error < 100 or (record.collapsed and misses_a_class), record.run
+        assert record.error < 100 or (record.collapsed and misses_a_class), record.run
+        assert record.error > 0 or record.run.among_present, record.run  # two classes can be easy
     assert paths and np.mean([path.stat().st_size for path in paths]) < 7000
 
 

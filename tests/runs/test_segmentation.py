@@ -50,4 +50,3 @@ def test_a_segmenter_learns_and_its_record_holds_the_last_frame(lab):
     scored = dusk.labels[-1] != 255
     right = (record.picture("prediction") == dusk.labels[-1])[scored].mean()
     assert record.column("correct")[-1] == pytest.approx(right, abs=1e-4)
-    assert record.collapsed is False

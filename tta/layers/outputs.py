@@ -57,7 +57,7 @@ def final_squashing(model: nn.Module, images: Tensor) -> Functions:
 
 def require_logits(
     model: nn.Module,
-    to_logits: Callable[[Tensor], Tensor],
+    to_logits: Callable[..., Tensor],
     images: Tensor,
     squashing: Functions,
     readout: Readout,
@@ -73,18 +73,19 @@ def require_logits(
         return
 
     @torch.no_grad()
-    def output_for(inputs: Tensor) -> Tensor:
-        output = to_logits(inputs.clone())
+    def output_for(inputs: Tensor, mode: Substitutes | None = None) -> Tensor:
+        output = to_logits(inputs.clone(), mode)
         return output.movedim(readout.class_axis, 1) if readout.class_axis else output[:, None]
 
     # Logits may add up to one by chance, but not twice.
-    output = output_for(images)
+    sigmoided: list[Tensor] = []
+    output = output_for(images, keeping_last_input(_SIGMOIDS, sigmoided))
     if (kind := _kind_of_distribution(output)) and _kind_of_distribution(output_for(images + 0.1)):
         raise InputError(f"The model returns {kind}, of no single softmax. {remedy}")
-    if _is_within_0_and_1(output) and (
-        last := anatomy.last_linear_layers(model, to_logits, images)
-    ):
-        with anatomy.first_row_raised(last[0]):
+    if not (sigmoided and _is_within_0_and_1(output)):
+        return
+    for layer in anatomy.last_linear_layers(model, to_logits, images)[:1]:
+        with anatomy.first_row_raised(layer):  # logits would now leave that range
             if _is_within_0_and_1(output_for(images)):
                 raise InputError(f"The model returns probabilities, of no single sigmoid. {remedy}")
 
