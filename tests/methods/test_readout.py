@@ -224,3 +224,10 @@ def test_memory_is_linear_in_the_classes(method):
     with Measuring():
         logits_of(nn.Sequential(*trained_toy()[:-1], nn.Linear(64, classes)), method, X[:1, :8])
     assert classes < max(sizes) <= 256 * classes
+
+
+def test_the_copy_of_a_reset_adapter_still_stores_no_statistics():
+    (adapter := tta.adapt(trained_toy(), "tent"))(X[0])
+    adapter.reset()
+    adapter.model(X[1])
+    assert adapter.model[1].running_mean.equal(trained_toy()[1].running_mean)

@@ -65,7 +65,7 @@ def adapt(
         options: the method's own, such as `lr`.
     """
     choice = choose(method, protocol, options)
-    return Adapter(model, choice, seed, precision, mean, std, clean_images, classes)
+    return Adapter(model, choice, seed, precision, mean, std, clean_images, classes, _warn)
 
 
 def shot_offline(
@@ -124,7 +124,7 @@ class Adapter:
         std: Channels,
         clean_images: Tensor | None,
         classes: Classes = None,
-        on_concern: Callable[[str], None] | None = _warn,  # None for a caller that has the labels
+        on_concern: Callable[[str], None] | None = None,  # who hears of signs of harm
     ) -> None:
         self._choice, self._seed = choice, require_seed(seed)
         self._groups, self._on_concern = as_groups(classes), on_concern
@@ -228,6 +228,7 @@ class Adapter:
             self.model.requires_grad_(False).load_state_dict(self._source_state)
             plain_values.load_extras(self.model, plain_values.copied(self._source_extras))
         self._method, self._usual_peak = None, 0.0
+        self._show_mode()
 
     def state_dict(self) -> dict[str, Any]:
         """All that adapting has changed, as a copy that `torch.load(weights_only=True)` accepts."""
@@ -238,10 +239,8 @@ class Adapter:
             state["settings"] = self._settings(method)
             state["changed"] = plain_values.changed_weights(self.model, self._source_state)
             writer = plain_values.Writer(method, self._source_state, self._source_extras)
-            state["memory"], state["extras"] = (
-                writer.attributes(),
-                writer.extras(self.model, "model"),
-            )
+            state["memory"] = writer.attributes()
+            state["extras"] = writer.extras(self.model, "model")
         return saved_state.sealed(state)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:

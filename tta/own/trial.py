@@ -56,7 +56,7 @@ class Trial:
         own = dict(options)  # any argument of `tta.adapt` may be among them
         arguments = {name: own.pop(name, value) for name, value in shared.items()}
         choice = choose(method, own.pop("protocol", "standard"), own)
-        return Adapter(self.model, choice, **arguments, on_concern=None)
+        return Adapter(self.model, choice, **arguments)
 
     def answers(
         self, chosen: Mapping[str, Contender], stream: list[np.ndarray], seed: int, title: str

@@ -68,7 +68,7 @@ def _toy_adapter(run: Run) -> tuple[Adapter, Tensor]:
     choice = run.method.choice
     rate = {"lr": _RATE} if "lr" in choice.options else {}
     choice = replace(choice, options={**choice.options, **rate})
-    return Adapter(model, choice, 0, "float32", 0, 1, batches[0], on_concern=None), batches
+    return Adapter(model, choice, 0, "float32", 0, 1, batches[0]), batches
 
 
 def resumes_exactly(run: Run) -> bool:
