@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from commands import figures, record_files, reproduce, run, start, wait_until
+from commands import example_in, figures, record_files, reproduce, run, start, wait_until
 from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
@@ -92,6 +92,19 @@ net = Net(torch.nn.BatchNorm2d(3), torch.nn.Flatten(), torch.nn.Linear(768, 10))
     here, there = ([r.batches["entropy"] for r in each.records(runs)[""]] for each in (lab, there))
     jobs = slurm("scontrol", "show", "job")
     assert here == there and "Partition=debug" in jobs and "ArrayTaskThrottle=2" in jobs
+
+
+@pytest.mark.slow
+def test_a_users_notebook_runs_on_the_cluster(cluster, lab, tmp_path):
+    method = example_in("own_method.md", "ZeroSiam").replace("tta.check_method(ZeroSiam)", "")
+    runs = "lab.records({'': lab.benchmark('cifar10_c').runs(ZeroSiam)})"
+    cells = [method, f"lab = tta.runs.Lab.of('mine', globals())\n{runs}"]
+    (path := tmp_path / "mine.py").write_text("".join(f"# %%\n{cell}\n" for cell in cells))
+    _, _, *flags = reproduce(lab, "--slurm", "--time", "17")
+    result = run(["reproduce", str(path), *flags])
+    assert result.returncode == 0, result.stderr
+    assert "TimeLimit=00:17:00" in slurm("scontrol", "show", "job")
+    assert len(figures(lab)) == 4  # so the kernel found the cluster's records, and made no others
 
 
 @pytest.mark.slow

@@ -167,7 +167,7 @@ class Adapter:
 
     @property
     def class_axis(self) -> int:
-        """The axis of the logits that has the classes: the model's own, once a batch has come."""
+        """The logits' axis with the classes. It is the model's own, once a batch has come."""
         return (self._method and self._method.network.readout.class_axis) or 1
 
     def _look_for_harm(self, method: Method, images: Tensor, logits: Tensor) -> None:
