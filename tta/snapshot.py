@@ -16,7 +16,7 @@ import uuid
 from collections import OrderedDict
 from dataclasses import dataclass
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any
 
 import cloudpickle
@@ -98,10 +98,7 @@ class _Hasher(_Copier):
     def __init__(self) -> None:
         self.digest = hashlib.sha256()
         self.code: set[str] = set()
-        super().__init__(self)
-
-    def write(self, data: bytes) -> None:
-        self.digest.update(data)
+        super().__init__(SimpleNamespace(write=self.digest.update))
 
     def persistent_id(self, value: Any) -> Any:
         """What to hash in the place of `value`, if anything."""
