@@ -30,11 +30,14 @@ def digit_reader():
 
 @functools.cache
 def _digit_reader():
-    model, (images, labels) = trained_toy().train(), clean_digits()
-    optimizer = torch.optim.Adam(model.parameters(), 0.01)
-    for _ in range(80):
+    return trained_on(trained_toy().train(), *clean_digits(), lr=0.01, steps=80)
+
+
+def trained_on(model, inputs, labels, lr=0.02, steps=60):
+    optimizer = torch.optim.Adam(model.parameters(), lr)
+    for _ in range(steps):
         optimizer.zero_grad()
-        nn.functional.cross_entropy(model(images), labels).backward()
+        nn.functional.cross_entropy(model(inputs), labels).backward()
         optimizer.step()
     return model.eval()
 

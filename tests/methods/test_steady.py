@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import clean_digits, digit_reader, replay
+from helpers import clean_digits, digit_reader, replay, trained_on
 from torch import nn
 
 import tta
@@ -158,15 +158,6 @@ def test_it_needs_no_word_of_how_the_images_were_normalised(recwarn):
     logits = replay(steady, [8 * FADED] * 6)[-1]
     assert steady.log["answered_by"] == LEARNER and not recwarn
     assert (logits.argmax(1) == LABELS).float().mean() > 0.9
-
-
-def trained_on(model, inputs, labels):
-    optimizer = torch.optim.Adam(model.parameters(), 0.02)
-    for _ in range(60):
-        optimizer.zero_grad()
-        nn.functional.cross_entropy(model(inputs), labels).backward()
-        optimizer.step()
-    return model.eval()
 
 
 def test_it_adapts_to_signals():

@@ -26,8 +26,10 @@ class RunsFailed(InputError):
 
 
 def missing(runs: Iterable[Run], workspace: Workspace, fresh: bool = False) -> list[Run]:
-    absent = [run for run in dict.fromkeys(runs) if fresh or not workspace.store.find(run)]
-    for run in () if fresh else absent:
+    if fresh:
+        return list(dict.fromkeys(runs))
+    absent = [run for run in dict.fromkeys(runs) if not workspace.store.find(run)]
+    for run in absent:
         workspace.store.require_room_for(run)
     return absent
 

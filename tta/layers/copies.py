@@ -43,10 +43,14 @@ def working_copy(model: nn.Module) -> nn.Module:
     return model.eval().requires_grad_(False)
 
 
+def left_behind(values: Any) -> dict[int, Any]:
+    """A memo for `deepcopy`, which refuses a tensor that a pass left, as `weight_norm` does."""
+    return {id(tensor): tensor.detach().clone() for tensor in _tensors_in(values) if tensor.grad_fn}
+
+
 def deep_copy(model: nn.Module) -> nn.Module:
-    # `deepcopy` refuses a tensor that a pass left behind, as `weight_norm` does.
     attributes = (value for module in model.modules() for value in vars(module).values())
-    left: dict[int, Any] = {id(t): t.detach().clone() for t in tensors_in(attributes) if t.grad_fn}
+    left = left_behind(attributes)
     try:
         copied = copy.deepcopy(model, left)
     except (TypeError, RuntimeError) as error:
@@ -81,7 +85,7 @@ class keeping_off(TorchFunctionMode):
         self.tensors = weakref.WeakValueDictionary({id(tensor): tensor for tensor in tensors})
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if any(id(tensor) in self.tensors for tensor in tensors_in([args, kwargs])):
+        if any(id(tensor) in self.tensors for tensor in _tensors_in([args, kwargs])):
             raise InputError(
                 "Our copy of the model still calls a layer of your original, so adapting would "
                 "change yours. Put any replaced `forward` or hook in a subclass, and use `self`."
@@ -89,12 +93,12 @@ class keeping_off(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-def tensors_in(values: Any) -> Iterator[Tensor]:
+def _tensors_in(values: Any) -> Iterator[Tensor]:
     for value in values:
         if isinstance(value, Tensor):
             yield value
         elif isinstance(value, dict | list | tuple):
-            yield from tensors_in(value.values() if isinstance(value, dict) else value)
+            yield from _tensors_in(value.values() if isinstance(value, dict) else value)
 
 
 def _places(model: nn.Module) -> set[int]:

@@ -59,10 +59,11 @@ def require_logits(
     model: nn.Module,
     to_logits: Callable[..., Tensor],
     images: Tensor,
+    output: Tensor,
     squashing: Functions,
     readout: Readout,
 ) -> None:
-    """Refuse probabilities from which the logits cannot be recovered."""
+    """Refuse probabilities from which the logits cannot be recovered. `output` is the images'."""
     remedy = "Make it return the logits, as they leave its classifier."
     if squashing is _SIGMOIDS and readout.outputs > 1:
         raise InputError(
@@ -72,17 +73,23 @@ def require_logits(
     if squashing:
         return
 
+    def kind_of(values: Tensor) -> str:
+        if readout.outputs == 1:
+            return ""
+        return _kind_of_distribution(values.movedim(readout.class_axis or 1, 1))
+
     @torch.no_grad()
     def output_for(inputs: Tensor, mode: Substitutes | None = None) -> Tensor:
-        output = to_logits(inputs.clone(), mode)
-        return output.movedim(readout.class_axis, 1) if readout.class_axis else output[:, None]
+        return to_logits(inputs.clone(), mode)
 
     # Logits may add up to one by chance, but not twice.
-    sigmoided: list[Tensor] = []
-    output = output_for(images, keeping_last_input(_SIGMOIDS, sigmoided))
-    if (kind := _kind_of_distribution(output)) and _kind_of_distribution(output_for(images + 0.1)):
+    if (kind := kind_of(output)) and kind_of(output_for(images + 0.1)):
         raise InputError(f"The model returns {kind}, of no single softmax. {remedy}")
-    if not (sigmoided and _is_within_0_and_1(output)):
+    if not _is_within_0_and_1(output):
+        return
+    sigmoided: list[Tensor] = []
+    output_for(images, keeping_last_input(_SIGMOIDS, sigmoided))
+    if not sigmoided:
         return
     for layer in anatomy.last_linear_layers(model, to_logits, images)[:1]:
         with anatomy.first_row_raised(layer):  # logits would now leave that range
@@ -95,8 +102,6 @@ def _is_within_0_and_1(output: Tensor) -> bool:
 
 
 def _kind_of_distribution(output: Tensor) -> str:
-    if output.shape[1] == 1:
-        return ""
     total = output.sum(1)
     if (output >= 0).all() and any(_close(total, torch.full_like(total, x)) for x in (1, 100)):
         return "probabilities"

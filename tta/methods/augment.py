@@ -1,8 +1,19 @@
 """The batch transforms that source training and test-time training share."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+
+@contextmanager
+def seeded_globally(seed: int) -> Iterator[None]:
+    """For torchvision and new layers, which draw from the global generator. It is put back."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
 
 
 def crop_and_flip(images: Tensor, padding: int, generator: torch.Generator) -> Tensor:
@@ -29,8 +40,7 @@ def crop_and_jitter(images: Tensor, generator: torch.Generator) -> Tensor:
             v2.RandomGrayscale(),
         ]
     )
-    with torch.random.fork_rng(devices=[]):  # torchvision draws from the global generator
-        torch.default_generator.manual_seed(int(torch.randint(2**31, (), generator=generator)))
+    with seeded_globally(int(torch.randint(2**31, (), generator=generator))):
         return torch.stack([transform(image) for image in images])
 
 

@@ -14,6 +14,7 @@ from torch.optim import SGD, Adam, AdamW, Optimizer
 from tta.errors import InputError, some_of
 from tta.layers import anatomy, norms, reach
 from tta.losses import as_rows
+from tta.methods.augment import seeded_globally
 from tta.methods.network import Network, as_features
 from tta.methods.options import LearnerOptions, Options, Values
 from tta.substitution import Substitutes
@@ -85,8 +86,7 @@ class Method:
         self.rng = np.random.default_rng(seed)
         self.log: dict[str, float] = {}  # figures of the last batch
         self._classifier_inputs: list[Tensor] = []
-        with torch.random.fork_rng(devices=[]):  # a new layer draws from the global generator
-            torch.default_generator.manual_seed(seed)
+        with seeded_globally(seed):
             self.setup()
         for name, ours in {"network": network, "options": options}.items():
             if getattr(self, name) is not ours:
@@ -151,8 +151,7 @@ class Method:
 
     def augmented(self, images: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
         """Apply a function of pixels in [0, 1], such as a torchvision transform, to a batch."""
-        with torch.random.fork_rng(devices=[]):  # torchvision draws from the global generator
-            torch.default_generator.manual_seed(int(self.rng.integers(2**63)))
+        with seeded_globally(int(self.rng.integers(2**63))):
             return self.network.augmented(images, function)
 
     def __call__(self, images: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from tta.errors import AdaptationWarning, InputError
 from tta.methods.adapter import Adapter, adapt
+from tta.methods.augment import seeded_globally
 from tta.methods.custom import OwnMethod, name_of
 
 Make = Callable[[], Adapter]
@@ -68,8 +69,7 @@ def check_method(
 
 
 def _toy() -> tuple[nn.Module, Batches]:
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
+    with seeded_globally(0):
         layers = nn.Conv2d(3, 16, 3), nn.BatchNorm2d(16), nn.ReLU(), nn.AdaptiveAvgPool2d(2)
         classifier = nn.Linear(64, 10)
         nn.init.normal_(classifier.weight, std=1)  # sure of some images, for methods that filter

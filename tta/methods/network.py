@@ -47,7 +47,7 @@ class Network:
                 output = self._output(example.clone())
         self.has_input_gradient = outputs.gradient_reaches_images(model, example)
         self.readout = find_readout(model, self._output, example, output, self.groups)
-        outputs.require_logits(model, self._output, example, squashing, self.readout)
+        outputs.require_logits(model, self._output, example, output, squashing, self.readout)
         if output.ndim == 2:
             self.class_vectors = find_class_vectors(model, self._output, example)
         logits = self.readout(output)

@@ -23,7 +23,7 @@ from torch.optim import Optimizer
 from tta.errors import InputError
 from tta.files import is_library
 from tta.layers import norms
-from tta.layers.copies import tensors_in
+from tta.layers.copies import left_behind
 from tta.methods.base import Method
 from tta.methods.network import Network
 
@@ -68,9 +68,7 @@ def extras_of(model: nn.Module) -> dict[str, Any]:
 
 
 def copied(extras: Extras) -> Extras:
-    # `deepcopy` refuses a tensor that a pass left behind.
-    left = {id(x): x.detach().clone() for x in tensors_in(extras.values()) if x.grad_fn}
-    return copy.deepcopy(extras, left)
+    return copy.deepcopy(extras, left_behind(extras.values()))
 
 
 def load_extras(model: nn.Module, extras: Extras) -> None:

@@ -95,7 +95,8 @@ class Trial:
         frame.insert(4, "gain", frame.accuracy - frame.seed.map(unadapted))
         shares = {label: np.mean(right, axis=0) for label, right in right_by_image.items()}
         # Neighbouring frames are near copies, so they count in stretches.
-        in_time = seen.argsort().argsort() if self.images.order == "by_name" else None
+        place_of_each_frame = np.searchsorted(np.sort(seen), seen)  # among the images by index
+        in_time = place_of_each_frame if self.images.order == "by_name" else None
         errors = {
             label: error_over_images(share - shares["source"], in_time)
             for label, share in shares.items()
