@@ -11,9 +11,13 @@ Substitutes = Mapping[Callable[..., Any], Callable[..., Any]]
 _in_force: ContextVar[Substitutes] = ContextVar("substitutes")
 
 
+def in_force() -> Substitutes:
+    return _in_force.get({})
+
+
 def substitute_for(function: Callable[..., Any]) -> Callable[..., Any] | None:
     """For a function of ours, which torch does not intercept, to ask who should do its work."""
-    return _in_force.get({}).get(function)
+    return in_force().get(function)
 
 
 class substituting(TorchFunctionMode):

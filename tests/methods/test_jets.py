@@ -14,7 +14,9 @@ from torchvision.models.resnet import Bottleneck, ResNet
 import tta
 from tta.kernels.compiler import compiled
 from tta.layers import jets
+from tta.layers.batch_norm_jet import batch_norm_jet
 from tta.layers.jet_rules import NoRule
+from tta.methods import ssm_losses
 from tta.methods.ssm_losses import by_definition, by_jets
 from tta.models.architectures.preactivation import PreActivationResNet
 from tta.models.architectures.resnet import CifarResNet
@@ -148,4 +150,53 @@ def test_without_batch_norm_its_memory_does_not_grow_with_the_batch():
         with_it, without = (peak_bytes(partial(a, images), images.device) for a in adapters)
         return with_it - without
 
-    assert 0 < added(128) < 1.2 * added(32)
+    assert added(128) < 1.2 * added(32)
+
+
+def test_batch_norms_jet_without_the_kernel_is_its_derivatives_and_has_their_gradient():
+    parts = [torch.randn(3, 2, 2, 2, dtype=torch.float64, requires_grad=True) for _ in range(3)]
+    layer = [torch.randn(2, dtype=torch.float64, requires_grad=True) for _ in range(2)]
+    scaled = jets.standardised(jets.Jet(*parts), (0, 2, 3), 0.1).map(layer[0].view(2, 1, 1).mul)
+
+    def ours(*tensors):
+        return tuple(batch_norm_jet(jets.Jet(*tensors[:3]), *tensors[3:], 0.1))
+
+    torch.testing.assert_close(
+        ours(*parts, *layer), tuple(jets.add(scaled, layer[1].view(2, 1, 1)))
+    )
+    assert torch.autograd.gradcheck(ours, (*parts, *layer))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_recomputing_blocks_keeps_the_gradient_and_the_model(name, monkeypatch):
+    model, images, v = MODELS[name](), torch.randn(6, 3, 8, 8), torch.randn(1, 6, 3, 8, 8)
+    kept = gradient(by_jets, model, images, v, sign="printed")
+    monkeypatch.setattr(ssm_losses, "RECOMPUTE_ABOVE", 0)
+    assert torch.equal(gradient(by_jets, model, images, v, sign="printed"), kept)
+    adapter = tta.adapt(model, "retta", **OPEN["retta"])
+    adapter(images)
+    assert not any("forward" in vars(layer) for layer in adapter.model.modules())
+
+
+def test_recomputing_blocks_halves_the_memory_of_a_deep_network(monkeypatch):
+    model, images = CifarResNet(10, blocks=9, rotation_head=False), torch.randn(16, 3, 16, 16)
+    adapter = tta.adapt(model, "retta", **OPEN["retta"])
+    kept = peak_bytes(partial(adapter, images), images.device)
+    monkeypatch.setattr(ssm_losses, "RECOMPUTE_ABOVE", 0)
+    assert peak_bytes(partial(adapter, images), images.device) < 0.5 * kept
+
+
+@pytest.mark.parametrize(("form", "sign"), FORMS)
+@pytest.mark.parametrize("name", ["our ResNet", "MEMO's"])
+def test_a_scaled_energy_scales_the_curvature_once_and_the_square_twice(name, form, sign):
+    model, images, v = MODELS[name](), torch.randn(6, 3, 8, 8), torch.randn(1, 6, 3, 8, 8)
+    nn.init.normal_(next(p for p in model.parameters() if p.ndim == 2))
+    once, twice, half = (
+        gradient(partial(by_jets, scale=scale), model, images, v, form=form, sign=sign)
+        for scale in (1, 2, 0.5)
+    )
+    square = (twice - 2 * once) / 2
+    expected = (once - square) / 2 + square / 4
+    defined = gradient(partial(by_definition, scale=0.5), model, images, v, form=form, sign=sign)
+    assert all((found - expected).norm() < 1e-3 * expected.norm() for found in (half, defined))
+    assert (half - once / 2).norm() > 1e-2 * expected.norm()

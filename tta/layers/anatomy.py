@@ -144,3 +144,16 @@ def inputs_of(layers: list[LinearLayer]) -> Iterator[list[Tensor]]:
     finally:
         for hook in hooks:
             hook.remove()
+
+
+@contextmanager
+def differentiable_in_eval(layers: list[nn.RNNBase]) -> Iterator[None]:
+    """cuDNN has no backward pass for these in `eval()` mode. Without dropout, training is equal."""
+    dropouts = [layer.dropout for layer in layers]
+    for layer in layers:
+        layer.training, layer.dropout = True, 0.0
+    try:
+        yield
+    finally:
+        for layer, dropout in zip(layers, dropouts, strict=True):
+            layer.training, layer.dropout = False, dropout

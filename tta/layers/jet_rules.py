@@ -14,6 +14,7 @@ from torch import Tensor
 
 from tta.kernels import Layer, jet_norm
 from tta.layers import jets
+from tta.layers.batch_norm_jet import batch_norm_jet
 from tta.layers.jets import Jet
 
 
@@ -123,13 +124,18 @@ def _layer_norm(
 
 
 def by_kernel(layer: Layer, x: Jet, shortcut: Jet | None = None) -> Jet:
-    """In plain PyTorch these layers would gain nothing from jets, so only the kernel does them."""
+    """Where the kernel does not apply, BatchNorm has another way, and GroupNorm none."""
     _require_only_first_varies(x, layer.weight, layer.bias)
     _require(shortcut is None or isinstance(shortcut, Jet))
     _require(x.value.ndim == 4 and x.value.stride(1) == 1)  # a model may rely on another layout
-    if not (parts := jet_norm(layer, tuple(x), tuple(shortcut or ()))):
+    if parts := jet_norm(layer, tuple(x), tuple(shortcut or ())):
+        return Jet(*parts)
+    if layer.groups or layer.weight is None or layer.bias is None:
         raise NoRule
-    return Jet(*parts)
+    _require(x.value.numel() > x.value.shape[1])  # one value has no variance
+    y = batch_norm_jet(x, layer.weight, layer.bias, layer.eps)
+    y = y if shortcut is None else jets.add(y, shortcut)
+    return _relu(y) if layer.relu else y
 
 
 def _batch_norm(x: Jet, stored_mean: Tensor, stored_variance: Tensor, **layer: Any) -> Jet:

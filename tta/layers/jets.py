@@ -121,5 +121,9 @@ def standardised(x: Jet, axes: Sequence[int], eps: float) -> Jet:
         2 * mean_product(value, first),
         2 * (mean_product(first, first) + mean_product(value, second)),
     )
-    scale = (variance.value + eps).rsqrt()
-    return product(centred, chain(variance, scale, -(scale**3) / 2, 0.75 * scale**5))
+    return product(centred, inverse_root(add(variance, eps)))
+
+
+def inverse_root(x: Jet) -> Jet:
+    value = x.value.rsqrt()
+    return chain(x, value, -(value**3) / 2, 0.75 * value**5)

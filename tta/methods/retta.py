@@ -29,6 +29,7 @@ class RettaOptions(LearnerOptions):
     trace_probes: Count = 4  # for "sm" on inputs too large for the exact trace
     clamp_alpha: bool = False
     average_over: Literal["selected", "weighted", "batch"] = "selected"
+    differentiate: Literal["mean"] | None = None  # of those samples' energies; None is their sum
 
 
 class Retta(FilteringLearner):
@@ -66,16 +67,20 @@ class Retta(FilteringLearner):
             self.log["ssm_weight"] = 0.0
             return self.gradients(loss)
 
+        # These come first, so that the memory of their pass is free for score matching.
+        weight = o.ssm_weight
+        g_e = flat(self.gradients(selection.loss, retain_graph=True)) if weight is None else None
+        rest = self.gradients(loss)
         g_ssm = self.ssm_gradients(images, shares)
-        g_s = flat(g_ssm)
-        weight = o.ssm_weight if g_s.isfinite().all() else 0.0
-        if weight is None:
-            g_e = flat(self.gradients(selection.loss, retain_graph=True))
+        g_s = flat(g_ssm).cpu()
+        if not g_s.isfinite().all():
+            weight = 0.0
+        elif g_e is not None:
+            g_e = g_e.cpu()
             weight = ssm_weight(g_e, g_s, o.clamp_alpha)
             self.log |= compared("ssm", g_s, g_e)
-        self.log["ssm_weight"] = weight
-        rest = self.gradients(loss)
-        return [g + weight * s for g, s in zip(rest, g_ssm, strict=True)] if weight else rest
+        self.log["ssm_weight"] = weight or 0.0
+        return torch._foreach_add(list(rest), list(g_ssm), alpha=weight) if weight else rest
 
     def shares(self, selection: Selection) -> Tensor:
         """Each sample's weight in the two added terms."""
@@ -86,19 +91,20 @@ class Retta(FilteringLearner):
 
     def ssm_gradients(self, images: Tensor, shares: Tensor) -> Gradients:
         used = shares > 0
+        scale = 1 / int(used.sum()) if self.options.differentiate == "mean" else 1.0
         if anatomy.batch_norms(self.network.model):  # every sample shapes the statistics
             v = self.projections(images) * used.view(-1, *[1] * (images.ndim - 1))
-            return self.gradients(self.ssm_loss(images, v, shares))
+            return self.gradients(self.ssm_loss(images, v, shares, scale))
         images, shares = images[used], shares[used]
         v, size = self.projections(images), _chunk_size(images)
         chunks = zip(images.split(size), v.split(size, 1), shares.split(size), strict=True)
-        return self.mean_gradients((self.ssm_loss(*chunk) for chunk in chunks), count=1)
+        return self.mean_gradients((self.ssm_loss(*chunk, scale) for chunk in chunks), count=1)
 
-    def ssm_loss(self, images: Tensor, v: Tensor, shares: Tensor) -> Tensor:
-        network, form = self.network.in_float32(), self.options.score_matching
+    def ssm_loss(self, images: Tensor, v: Tensor, shares: Tensor, scale: float) -> Tensor:
+        o, network = self.options, self.network.in_float32()
         with suppress(NoRule):
-            return by_jets(network, images, v, shares, form, self.options.hessian_sign)
-        return by_definition(network, images, v, shares, form, self.options.hessian_sign)
+            return by_jets(network, images, v, shares, o.score_matching, o.hessian_sign, scale)
+        return by_definition(network, images, v, shares, o.score_matching, o.hessian_sign, scale)
 
     def projections(self, x: Tensor) -> Tensor:
         o = self.options

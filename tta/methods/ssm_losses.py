@@ -1,13 +1,16 @@
 """Two ways to the gradient of ReTTA's score-matching term. They give the same result.
 
-Each takes the images, P projections for each (`v`), and each image's share of the loss.
+Each takes the images, P projections for each (`v`), and each image's share of the loss. The energy
+is multiplied by `scale` before it is differentiated.
 """
+
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor
 
 from tta.layers import anatomy, jets
-from tta.layers.carrying import FUSED_JETS, carrying
+from tta.layers.carrying import FUSED_JETS, carrying, recomputing_blocks
 from tta.layers.jet_rules import NoRule
 from tta.layers.jets import Jet
 from tta.layers.norms import BATCH
@@ -16,18 +19,32 @@ from tta.losses import energy
 from tta.methods.network import Network
 from tta.score_matching import Form, Sign, score_matching
 
+RECOMPUTE_ABOVE = 2**21  # values in a batch, such as 14 images at 224 px
+
 
 def by_definition(
-    network: Network, images: Tensor, v: Tensor, shares: Tensor, form: Form, sign: Sign
+    network: Network,
+    images: Tensor,
+    v: Tensor,
+    shares: Tensor,
+    form: Form,
+    sign: Sign,
+    scale: float = 1.0,
 ) -> Tensor:
     """The loss, by differentiating backwards twice. Any model will do."""
     x = images.detach().requires_grad_()
-    log_density = -energy(network(x, WRITTEN_OUT))[shares > 0].sum()
+    log_density = -scale * (energy(network(x, WRITTEN_OUT)) * (shares > 0)).sum()
     return (shares * score_matching(log_density, x, v, form, sign)).sum()
 
 
 def by_jets(
-    network: Network, images: Tensor, v: Tensor, shares: Tensor, form: Form, sign: Sign
+    network: Network,
+    images: Tensor,
+    v: Tensor,
+    shares: Tensor,
+    form: Form,
+    sign: Sign,
+    scale: float = 1.0,
 ) -> Tensor:
     """A loss with the same gradient, at about half the cost. It may raise `NoRule`.
 
@@ -39,18 +56,18 @@ def by_jets(
         raise NoRule  # with BatchNorm the samples' terms mix, so they need equal shares
     if independent and (form, sign) == ("ssm", "corrected"):  # v·s comes free, and needs no s
         paths = (_log_density(network, Jet(images, p, torch.zeros_like(p))) for p in v)
-        losses = [path.second + path.first.square() / 2 for path in paths]
+        losses = [path.second + scale * path.first.square() / 2 for path in paths]
     else:
         score, factor = _score(network, images, shares > 0), 1 if sign == "corrected" else -1
-        bends = (factor * _slope_of_square(score, p, form, sign) for p in v)
+        bends = (factor * scale * _slope_of_square(score, p, form, sign) for p in v)
         paths = (_log_density(network, Jet(images, p, u)) for p, u in zip(v, bends, strict=True))
         losses = [factor * path.second for path in paths]
-    return (shares * torch.stack(losses).mean(0)).sum()
+    return scale * (shares * torch.stack(losses).mean(0)).sum()
 
 
 def _score(network: Network, images: Tensor, used: Tensor) -> Tensor:
     x = images.clone().requires_grad_()
-    log_density = -energy(network(x, BATCH))[used].sum()
+    log_density = -(energy(network(x, BATCH)) * used).sum()
     (score,) = torch.autograd.grad(log_density, x, materialize_grads=True)
     return score * used.view(-1, *[1] * (x.ndim - 1))
 
@@ -71,7 +88,8 @@ def _log_density(network: Network, path: Jet) -> Jet:
     def forward(images: Tensor) -> Tensor:
         # In the layout that the network gave the images.
         start = carrier.value_of(path.map(lambda part: torch.empty_like(images).copy_(part)))
-        with carrier:
+        large = images.numel() > RECOMPUTE_ABOVE
+        with carrier, recomputing_blocks(network.model) if large else nullcontext():
             logits = network.readout(anatomy.logits_of(network.model(start)))
         results.append(carrier.jet_of(logits))
         return logits

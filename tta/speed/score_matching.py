@@ -16,9 +16,9 @@ _KEEP_ALL: dict[str, Any] = {"entropy_margin": 99.0, "plpd_threshold": -1.0}
 
 
 class _WithoutJets(RettaOnDeyo):
-    def ssm_loss(self, images: Tensor, v: Tensor, shares: Tensor) -> Tensor:
+    def ssm_loss(self, images: Tensor, v: Tensor, shares: Tensor, scale: float) -> Tensor:
         form, sign = self.options.score_matching, self.options.hessian_sign
-        return by_definition(self.network, images, v, shares, form, sign)
+        return by_definition(self.network, images, v, shares, form, sign, scale)
 
 
 def time_score_matching(device: torch.device, rounds: int, toys: bool) -> list[dict[str, Any]]:
