@@ -135,7 +135,9 @@ class Lab(Frozen):
             require_known("budget", budget, budgets)
         part = budgets[budget] if budget else {}
         whole = BENCHMARKS[name][self.scale]
-        model = published_if_here(whole.model, self.workspace.data)
+        model = whole.model
+        if self.scale == "paper":  # the other scales' records must not depend on what is installed
+            model = published_if_here(model, self.workspace.data)
         page = {"method_options": self.method_options, "changed": self.notebook and self.changed}
         return whole.replace(
             model=model, name=name, budget=budget, **part | page | self._overrides()

@@ -30,8 +30,9 @@ def _released(model: str, dataset: str, **settings: Any) -> Benchmark:
     return Benchmark(model=model, dataset=dataset, origin="released", **usual | settings)
 
 
-def _on_imagenet_sample(model: str, sample: str = "imagenet_sample", **settings: Any) -> Benchmark:
-    return _regenerated(model, sample, corruptions=_FOUR, seeds=_ONE_SEED, **settings)
+def _on_imagenet_sample(model: str, **settings: Any) -> Benchmark:
+    sample: dict[str, Any] = {"images": 5579, "seeds": _ONE_SEED, "as_jpeg": True}
+    return _regenerated(model, "imagenet_5579", **sample | settings)
 
 
 def _cifar_c(dataset: str) -> Scales:
@@ -145,29 +146,18 @@ _RATES_ON_IMAGENET = {
 }
 
 
-def _imagenet_in_ttab(smoke: int, reduced: int, paper: int) -> Scales:
-    """With so many images at each scale."""
-    model, rates = "resnet50_imagenet", _RATES_ON_IMAGENET
+def _imagenet(smoke: str, model: str, protocol: str = "ttab", **settings: Any) -> Scales:
     return {
-        "smoke": _on_digits(images=smoke, as_jpeg=True),
-        "reduced": _on_imagenet_sample(
-            model, images=reduced, passes=2, as_jpeg=True, options=rates
-        ),
-        "paper": _released(model, "imagenet", images=paper, options=rates),
+        "smoke": _on_digits(smoke, protocol=protocol, as_jpeg=True),
+        "reduced": _on_imagenet_sample(model, protocol=protocol, **settings),
+        "paper": _released(model, "imagenet", protocol=protocol, **settings),
     }
 
 
-def _imagenet_in_ttab_wide() -> Scales:
-    """At `reduced` scale it has every corruption, and shows no image twice."""
-    reduced = _regenerated(
-        "resnet50_imagenet",
-        "imagenet_both_samples",
-        images=2300,
-        seeds=_ONE_SEED,
-        as_jpeg=True,
-        options=_RATES_ON_IMAGENET,
-    )
-    return _imagenet_in_ttab(192, 2000, 50_000) | {"reduced": reduced}
+def _imagenet_in_ttab(**images: int) -> Scales:
+    """With so many images at each scale that is named."""
+    scales = _imagenet("resnet8_digits", "resnet50_imagenet", options=_RATES_ON_IMAGENET)
+    return scales | {s: scales[s].model_copy(update={"images": n}) for s, n in images.items()}
 
 
 def _fine_tuned(model: str, dataset: str, smoke: str, network: str, /, **reduced: Any) -> Scales:
@@ -189,15 +179,6 @@ def _tinyimagenet(**reduced: Any) -> Scales:
 
 def _vit_small(**reduced: Any) -> Scales:
     return _fine_tuned("tuned_vit_small_cifar10", "cifar10", "vit_digits", "ViT-S/16", **reduced)
-
-
-def _vit_base(model: str, sample: str, **reduced: Any) -> Scales:
-    """The model's name sets how images are normalised. `reduced` has changes to that scale."""
-    return {
-        "smoke": _on_digits("vit_digits", images=128),
-        "reduced": _on_imagenet_sample(model, sample, images=640, **reduced),
-        "paper": _released(model, "imagenet"),
-    }
 
 
 def _pacs(source: str) -> Scales:
@@ -246,45 +227,23 @@ def _segmentation(stand_in: str) -> Scales:
 BENCHMARKS: dict[str, Scales] = {
     "cifar10_c": _cifar_c("cifar10"),
     "cifar100_c": _cifar_c("cifar100"),
+    "cifar10_c_full_training": _cifar_c("cifar10")
+    | {"reduced": _regenerated("resnet26_cifar10_full", "cifar10")},
     "cifar10_c_resnet20": _on_checkpoint("resnet20_cifar10_aea", "cifar10"),
     "cifar100_c_resnet56": _on_checkpoint("resnet56_cifar100_chenyaofo", "cifar100"),
     "continual_cifar100_c": _continual(),
     "sorted_cifar10_c": _sorted_by_class(),
-    "imagenet_c": {
-        "smoke": _on_digits(protocol="imagenet"),
-        # With BatchNorm, ReTTA can need over 0.5 GB for each image of a batch.
-        "reduced": _on_imagenet_sample(
-            "resnet50_imagenet", protocol="imagenet", images=1000, batch_size=16
-        ),
-        "paper": _released("resnet50_imagenet", "imagenet", protocol="imagenet"),
-    },
-    "imagenet_c_as_jpeg": {
-        "smoke": _on_digits(protocol="imagenet", as_jpeg=True),
-        "reduced": _regenerated(
-            "resnet50_imagenet",
-            "imagenet_both_samples",
-            protocol="imagenet",
-            images=2300,
-            batch_size=16,
-            corruptions=("gaussian_noise", "snow"),
-            seeds=_ONE_SEED,
-            as_jpeg=True,
-        ),
-        "paper": _released("resnet50_imagenet", "imagenet", protocol="imagenet"),
-    },
-    "imagenet_c_in_ttab": _imagenet_in_ttab(192, 2000, 50_000),
-    "imagenet_c_in_ttab_short": _imagenet_in_ttab(128, 1000, 10_000),
-    "imagenet_c_in_ttab_wide": _imagenet_in_ttab_wide(),
+    "imagenet_c": _imagenet("resnet8_digits", "resnet50_imagenet", "imagenet"),
+    "imagenet_c_in_ttab": _imagenet_in_ttab(),
+    "imagenet_c_in_ttab_short": _imagenet_in_ttab(smoke=128, reduced=1152, paper=10_000),
     "tinyimagenet_c": _tinyimagenet(),
     "tinyimagenet_c_as_jpeg": _tinyimagenet(
         model="tuned_resnet50_tinyimagenet_second", images=5120, as_jpeg=True
     ),
     "vit_cifar10_c": _vit_small(),
     "vit_cifar10_c_96px": _vit_small(model="tuned_vit_small_cifar10_96px", images=5120),
-    "vit_imagenet_c": _vit_base("vit_base_imagenet", "imagenet_sample"),
-    "vit_imagenet_c_as_sar": _vit_base(
-        "vit_base_imagenet_as_sar", "imagenet_validation_sample", as_jpeg=True
-    ),
+    "vit_imagenet_c": _imagenet("vit_digits", "vit_base_imagenet"),
+    "vit_imagenet_c_as_sar": _imagenet("vit_digits", "vit_base_imagenet_as_sar"),
     **{f"pacs_from_{source}": _pacs(source) for source in DATASETS["pacs"].domains},
     "segmentation": _segmentation("tuned_segmenter_camvid"),
     "segmentation_balanced": _segmentation("tuned_segmenter_camvid_balanced"),
