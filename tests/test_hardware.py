@@ -69,3 +69,14 @@ def test_a_runs_step_of_tent_reads_from_the_device_once(lab, monkeypatch):
     monkeypatch.setattr(loop, "steps_of", counted)
     execute(lab.benchmark("cifar10_c").runs("tent")[0], lab.workspace)
     assert reads == ["cpu"]
+
+
+@pytest.mark.parametrize("level", ["high", "medium"])
+def test_exact_arithmetic_puts_back_the_precision_of_matrix_products(level):
+    torch.set_float32_matmul_precision(level)
+    try:
+        with hardware.exact_arithmetic():
+            assert not torch.backends.cuda.matmul.allow_tf32  # it raises if the switches disagree
+        assert torch.get_float32_matmul_precision() == level
+    finally:
+        torch.set_float32_matmul_precision("highest")

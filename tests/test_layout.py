@@ -10,7 +10,7 @@ from commands import PROJECT
 
 # A module may import only from its own line and those above it.
 CORE = [
-    ["errors", "files", "garbage", "substitution"],
+    ["errors", "files", "garbage", "replay", "substitution"],
     ["losses", "score_matching", "snapshot"],
     ["kernels"],
     ["hardware", "layers"],

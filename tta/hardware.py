@@ -63,34 +63,35 @@ def _trouble_with(name: str) -> str:
 @contextmanager
 def exact_arithmetic() -> Iterator[None]:
     """On a GPU: true float32 in place of TF32, and only cuDNN's deterministic algorithms."""
-    cudnn = torch.backends.cudnn
-    conv = cudnn.conv  # type: ignore[attr-defined]
-    owners: list[Any] = [torch.backends.cuda.matmul, conv, cudnn.rnn]
-    precisions = {owner: owner.fp32_precision for owner in owners}
-    before = cudnn.deterministic, cudnn.benchmark, precisions[conv] == "tf32"
+    backends: Any = torch.backends
+    cudnn, on_gpu, on_cpu = backends.cudnn, backends.cuda.matmul, backends.mkldnn.matmul
+    precisions = {owner: owner.fp32_precision for owner in (on_gpu, on_cpu, cudnn.conv, cudnn.rnn)}
+    before = cudnn.deterministic, cudnn.benchmark, precisions[cudnn.conv] == "tf32"
+    reduced = "medium" if precisions[on_cpu] == "bf16" else "high"
     try:
-        # By the older switch: `cudnn.flags`, which a model may use, fails if the two disagree.
+        # PyTorch has older switches and newer ones, and raises an error if they disagree.
         cudnn.deterministic, cudnn.benchmark, cudnn.allow_tf32 = True, False, False
+        torch.set_float32_matmul_precision("highest")
         for owner in precisions:
             owner.fp32_precision = "ieee"
         yield
     finally:
         cudnn.deterministic, cudnn.benchmark, cudnn.allow_tf32 = before
+        torch.set_float32_matmul_precision(reduced if precisions[on_gpu] == "tf32" else "highest")
         for owner, precision in precisions.items():
             owner.fp32_precision = precision
 
 
 def choose_precision(name: str, device: torch.device, model: nn.Module) -> str:
-    """`auto` is bfloat16 where the hardware has instructions for it, unless float32 is faster.
+    """`auto` is bfloat16 on a CPU that has instructions for it, unless float32 is faster.
 
-    On a CPU it is, for a narrow network: Winograd's convolution needs its accuracy.
+    It is for a narrow network: Winograd's convolution needs its accuracy. On a GPU it is float32.
     """
     require_known("precision", name, PRECISIONS)
     if name != "auto":
         return name
-    if not has_bfloat16(device):
-        return "float32"
-    return "float32" if device.type == "cpu" and does_most_of(model) else "bfloat16"
+    gains = device.type == "cpu" and has_bfloat16(device) and not does_most_of(model)
+    return "bfloat16" if gains else "float32"
 
 
 def has_bfloat16(device: torch.device) -> bool:

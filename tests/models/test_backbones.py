@@ -40,10 +40,9 @@ def test_weights_that_cannot_be_had_are_named(monkeypatch):
 
 def test_a_mask_is_cropped_and_mirrored_with_its_frame():
     labels = np.random.default_rng(0).integers(1, 11, (8, 40, 48), np.uint8)
-    frames = LabelledImages(labels[..., None].repeat(3, 3), labels)
-    ((images, masks),) = training._epoch(
-        MODELS["tuned_segmenter_camvid"], frames, 0, torch.device("cpu")
-    )
+    frames = torch.from_numpy(labels[..., None].repeat(3, 3)), torch.from_numpy(labels)
+    (batch,) = training._epoch(MODELS["tuned_segmenter_camvid"], *frames, 0)
+    images, masks = (tensor.numpy() for tensor in batch)
     assert np.array_equal(np.where(masks == 255, 0, masks), images[..., 0])
     assert 0 < (masks == 255).mean() < 0.6
 

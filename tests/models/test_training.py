@@ -41,9 +41,9 @@ def test_the_schedules():
 def test_an_interrupted_training_ends_with_the_same_weights(tmp_path, monkeypatch, recipe):
     unbroken, epoch_of, started = train(tmp_path / "unbroken", recipe), training._epoch, []
 
-    def interrupted(recipe, examples, epoch, device):
+    def interrupted(recipe, images, labels, epoch):
         started.append(epoch)
-        yield from epoch_of(recipe, examples, epoch, device)
+        yield from epoch_of(recipe, images, labels, epoch)
         if started == [0, 1]:
             raise KeyboardInterrupt
 

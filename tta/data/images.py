@@ -43,8 +43,8 @@ class LabelledImages:
 
 def to_input(
     images: Pixels | Tensor,
-    mean: Sequence[float],
-    std: Sequence[float],
+    mean: Sequence[float] | Tensor,
+    std: Sequence[float] | Tensor,
     device: torch.device | str = "cpu",
 ) -> Tensor:
     """N × H × W × 3 bytes to a normalised N × 3 × H × W batch, channels-last in memory."""

@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -32,6 +32,7 @@ from tta.methods.source import Source
 from tta.methods.steady import Steady
 from tta.methods.undo import Undo
 from tta.methods.watch import Watch
+from tta.replay import Replayed
 from tta.snapshot import code_hash
 
 
@@ -102,6 +103,18 @@ def count_classes(model: nn.Module, image: Tensor, dense: bool = False) -> int:
     return logits.shape[1]
 
 
+def _logits_and_log(method: Method, images: Tensor) -> tuple[Tensor, dict[str, Any]]:
+    method.log = {}
+    return method(images).detach(), method.log
+
+
+def _as_logged(value: Any) -> Any:
+    """A method may leave a number on the GPU, which then waits only if someone reads it."""
+    if not isinstance(value, Tensor):
+        return value
+    return value.detach() if value.ndim else value.item()
+
+
 def _warn(message: str) -> None:
     warnings.warn(message, AdaptationWarning, stacklevel=4)  # at the caller's own line
 
@@ -113,6 +126,7 @@ class Adapter:
     """The adapted copy; in CoTTA and RoTTA the student. For `eval()` mode, see `export`."""
 
     _checks_images = True  # a run makes its own from bytes, and a check would make a GPU wait
+    _may_replay = False  # a run knows whether its model and method allow `Replayed`
 
     def __init__(
         self,
@@ -135,6 +149,7 @@ class Adapter:
         self._own_numbers = saved_state.own_numbers(self.model, choice.function)
         self._off_the_original = keeping_off(model)
         self._batch_norms = anatomy.batch_norms(self.model)
+        self._recurrent = [layer for layer in self.model.modules() if isinstance(layer, nn.RNNBase)]
         self.precision = choose_precision(precision, self._like().device, self.model)
         self._mean, self._std, _ = normalisation(self.model, mean, std)
         if clean_images is not None:
@@ -142,6 +157,7 @@ class Adapter:
         self._clean_images, self._usual_peak = clean_images, 0.0
         self._method: Method | None = None
         self._watch: Watch | None = None
+        self._replayed: Replayed | None = None
         # The class count is unknown until a batch comes, but most mistakes can be refused now.
         require_met(choice, self._setting(classes=10, batch_size=64), self._met())
         self._show_mode()
@@ -150,6 +166,12 @@ class Adapter:
         """Predict a batch and adapt to it. The logits are float32 and detached."""
         require_one_tensor(images, [*more, *keywords])
         with self._working(images) as (method, x):
+            if self._replayed:
+                logits, method.log = self._replayed(x)
+                self._look_for_harm(method, images, logits)
+                return logits.movedim(1, self.class_axis).to(
+                    images.device, torch.float32, copy=True
+                )
             undo = Undo(method)
             try:
                 method.log = {}
@@ -303,7 +325,7 @@ class Adapter:
     def log(self) -> dict[str, float]:
         """What the method noted about the last batch, such as `kept` or ReTTA's `ssm_weight`."""
         noted = self._method.log if self._method else {}
-        return {name: x.detach() if isinstance(x, Tensor) else x for name, x in noted.items()}
+        return {name: _as_logged(x) for name, x in noted.items()}
 
     @property
     def options(self) -> dict[str, Any]:
@@ -324,7 +346,12 @@ class Adapter:
         like, is_first = self._like(), self._method is None
         self.model.eval()
         try:
-            with torch.inference_mode(False), torch.enable_grad(), autocast(like.device, "float32"):
+            with (
+                torch.inference_mode(False),
+                torch.enable_grad(),
+                autocast(like.device, "float32"),
+                anatomy.differentiable_in_eval(self._recurrent if like.is_cuda else []),
+            ):
                 # A copy, since a model may write to its input.
                 x = images.detach().to(like, copy=True)
                 self._method = self._method or self._start(x)
@@ -359,7 +386,10 @@ class Adapter:
             reach.require_batch_statistics(self.model, example.contiguous())
         harmless = kind in (Source, Steady) or kind.offline
         self._watch = None if harmless else Watch(self._source_state)
-        return kind(network, self._choice.resolve(setting), self._seed)
+        method = kind(network, self._choice.resolve(setting), self._seed)
+        replays = self._may_replay and images.is_cuda
+        self._replayed = Replayed(partial(_logits_and_log, method)) if replays else None
+        return method
 
     def _setting(self, classes: int, batch_size: int) -> Setting:
         transformer, clean = anatomy.is_transformer(self.model), self._clean_images is not None

@@ -70,7 +70,7 @@ class Aea(Learner):
         if o.lcs_weight:
             loss = loss + o.lcs_weight * lcs(logits, self.classifier_weight, o.confidence_threshold)
             confident = logits.detach().softmax(1).amax(1) >= o.confidence_threshold
-            self.log["kept"] = float(confident.float().mean())
+            self.log["kept"] = confident.float().mean()
         return loss
 
     @torch.no_grad()

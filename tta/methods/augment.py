@@ -23,8 +23,11 @@ def crop_and_flip(images: Tensor, padding: int, generator: torch.Generator) -> T
     mirrored = torch.rand(count, 1, generator=generator) < 0.5
     rows, columns = top + torch.arange(height), left + torch.arange(width)
     columns = torch.where(mirrored, columns.flip(1), columns)
+    each, rows, columns = (
+        index.to(images.device, non_blocking=True) for index in (torch.arange(count), rows, columns)
+    )
     padded = F.pad(images, (padding,) * 4)
-    crops = padded[torch.arange(count)[:, None, None], :, rows[:, :, None], columns[:, None, :]]
+    crops = padded[each[:, None, None], :, rows[:, :, None], columns[:, None, :]]
     return crops.permute(0, 3, 1, 2)
 
 
@@ -48,5 +51,5 @@ def rotate(images: Tensor, turns: Tensor) -> Tensor:
     """Turn square image i by `turns[i]` quarter turns anticlockwise."""
     rotated = images.clone()
     for k in (1, 2, 3):
-        rotated[turns == k] = images[turns == k].rot90(k, (2, 3))
+        rotated.copy_(images.rot90(k, (2, 3)).where(turns.view(-1, 1, 1, 1) == k, rotated))
     return rotated

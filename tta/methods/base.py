@@ -84,7 +84,7 @@ class Method:
         self.network, self.options = network, options
         self.generator = torch.Generator().manual_seed(seed)
         self.rng = np.random.default_rng(seed)
-        self.log: dict[str, float] = {}  # figures of the last batch
+        self.log: dict[str, float | Tensor] = {}  # figures of the last batch
         self._classifier_inputs: list[Tensor] = []
         with seeded_globally(seed):
             self.setup()

@@ -29,6 +29,6 @@ class Shot(Learner):
 
     def loss(self, logits: Tensor) -> Tensor:
         confident = logits.detach().softmax(1).amax(1) > self.options.confidence_threshold
-        self.log["kept"] = float(confident.float().mean())
+        self.log["kept"] = confident.float().mean()
         pseudo_labels = mean_over(tcc(logits), confident)
         return information_maximisation(logits) + self.options.pseudo_label_weight * pseudo_labels

@@ -52,7 +52,7 @@ class Tea(Learner):
         restarted = torch.rand(len(x), generator=generator) < o.reinit_probability
         x[restarted] = self.noise(int(restarted.sum()), images)
         x = x.to(images.device)
-        if x.is_cuda:  # one CPU core would take longer over the noise than the GPU over the steps
+        if x.is_cuda and o.langevin_noise:  # a CPU would take longer over it than the GPU's steps
             seed = int(torch.randint(2**62, (), generator=generator))
             generator = torch.Generator(x.device).manual_seed(seed)
         for _ in range(o.langevin_steps):

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 from inspect import isclass, ismodule, isroutine
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -32,8 +33,11 @@ class Undo:
             if name not in _CONSTANT:
                 self._note(value, with_tensors=name not in method.replaces_its_tensors_in)
         self.tensors += method.network.changing
+        # A GPU copies a list in one go only if all of it is of one kind.
+        self.tensors.sort(key=_kind)
         with torch.no_grad():
-            self.copies = torch._foreach_mul(self.tensors, 1) if self.tensors else ()
+            alike = (list(tensors) for _, tensors in groupby(self.tensors, _kind))
+            self.copies = [copy for group in alike for copy in torch._foreach_mul(group, 1)]
 
     @torch.no_grad()
     def put_back(self) -> None:
@@ -85,6 +89,10 @@ class Undo:
         elif hasattr(value, "__dict__") and not _is_code(value):
             return [vars(value)]
         return ()
+
+
+def _kind(tensor: Tensor) -> tuple[bool, int, bool]:
+    return tensor.is_cpu, tensor.itemsize, tensor.is_floating_point()
 
 
 def _is_code(value: Any) -> bool:

@@ -6,7 +6,7 @@ sharing every operation. The result is the same however many cores there are.
 
 import copy
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from multiprocessing.reduction import ForkingPickler
 
@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from tta.workers import torch_threads, worker
 
-Loss = Callable[[nn.Module, NDArray, NDArray], Tensor]
+Loss = Callable[[nn.Module, Tensor, Tensor], Tensor]
 
 
 class _Shard:
@@ -24,11 +24,10 @@ class _Shard:
         self.model, self.loss = model, loss
         self.gradients = [torch.zeros_like(parameter) for parameter in model.parameters()]
 
-    def __call__(self, images: NDArray, labels: NDArray) -> None:
+    def __call__(self, images: Tensor, labels: Tensor) -> None:
         loss = self.loss(self.model, images, labels)
         gradients = torch.autograd.grad(loss, list(self.model.parameters()))
-        for stored, gradient in zip(self.gradients, gradients, strict=True):
-            stored.copy_(gradient)
+        torch._foreach_copy_(self.gradients, gradients)
 
 
 _in_this_worker: list[_Shard] = []
@@ -39,14 +38,14 @@ def _adopt(pickled_shard: bytes) -> None:
 
 
 def _compute(images: NDArray, labels: NDArray) -> None:
-    _in_this_worker[0](images, labels)
+    _in_this_worker[0](torch.from_numpy(images), torch.from_numpy(labels))
 
 
 @contextmanager
 def sharded_backward(
     model: nn.Module, loss: Loss, count: int
-) -> Iterator[Callable[[NDArray, NDArray], None]]:
-    """Yield a function that sets each `.grad` to its mean over `count` parts of a batch."""
+) -> Iterator[Callable[[Tensor, Tensor], Sequence[Tensor]]]:
+    """Yield a function that gives each parameter's mean gradient over `count` parts of a batch."""
     parameters = list(model.parameters())
     # Replicas share the parameters, but only the first part moves the model's running statistics.
     replicas = [copy.deepcopy(model, {id(p): p for p in parameters}) for _ in range(1, count)]
@@ -60,16 +59,17 @@ def sharded_backward(
         for k, pool in pools.items():  # this pickler moves tensors to shared memory
             pool.submit(_adopt, bytes(ForkingPickler.dumps(shards[k]))).result()
 
-        def backward(images: NDArray, labels: NDArray) -> None:
+        def backward(images: Tensor, labels: Tensor) -> Sequence[Tensor]:
             parts = [(images[k::count], labels[k::count]) for k in range(count)]
-            pending = [pool.submit(_compute, *parts[k]) for k, pool in pools.items()]
+            pending = [
+                pool.submit(_compute, *map(Tensor.numpy, parts[k])) for k, pool in pools.items()
+            ]
             for k, shard in enumerate(shards):
                 if k not in pools:
                     shard(*parts[k])
             for future in pending:
                 future.result()
-            for index, parameter in enumerate(parameters):
-                first, *rest = (shard.gradients[index] for shard in shards)
-                parameter.grad = sum(rest, first) / count
+            each = zip(*(shard.gradients for shard in shards), strict=True)
+            return torch._foreach_div([sum(rest, first) for first, *rest in each], count)
 
         yield backward

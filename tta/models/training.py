@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.optim import SGD, AdamW, Optimizer
 from tqdm import tqdm
 
 from tta.data.dataset import VOID
 from tta.data.datasets import DATASETS
-from tta.data.images import LabelledImages, Pixels, to_input
+from tta.data.images import LabelledImages, to_input
 from tta.errors import InputError
 from tta.files import atomic_write
 from tta.hardware import autocast
@@ -31,6 +30,7 @@ from tta.models.architectures.vit import small_vit
 from tta.models.muon import Muon
 from tta.models.recipes import Recipe
 from tta.models.shards import sharded_backward
+from tta.replay import Replayed
 from tta.substitution import substituting
 
 
@@ -52,22 +52,27 @@ def train(
     """Train by `recipe`, continuing from `state_file` and saving to it after every epoch."""
     model = untrained_model(recipe, pretrained=True)
     model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimizer = _optimizer(model, recipe)
+    optimizer, parameters = _optimizer(model, recipe), list(model.parameters())
     done = _resume(state_file, recipe, model, optimizer) if state_file.exists() else 0
     per_epoch = math.ceil(len(examples[: recipe.images_per_epoch]) / recipe.batch_size)
     steps = recipe.epochs * per_epoch
 
     weights = _class_weights(recipe, examples).to(device) if recipe.balanced else None
-    loss = functools.partial(_loss, recipe, weights, device, precision)
+    mean, std = (torch.tensor(values, device=device) for values in statistics(recipe))
+    loss = functools.partial(_loss, recipe, weights, mean, std, precision)
+    images, labels = (torch.from_numpy(x).to(device) for x in (examples.images, examples.labels))
 
     bar = tqdm(desc="training", total=steps, initial=done * per_epoch, mininterval=1)
     with bar, sharded_backward(model, loss, recipe.shards) as backward:
+        if device.type == "cuda" and not recipe.backbone:  # timm's models may draw random numbers
+            backward = Replayed(backward)
         for epoch in range(done, recipe.epochs):
             if epoch == recipe.restart_epoch:
                 optimizer.state.clear()
-            batches = _epoch(recipe, examples, epoch, device)
+            batches = _epoch(recipe, images, labels, epoch)
             for step, batch in enumerate(batches, start=epoch * per_epoch):
-                backward(*batch)
+                for parameter, gradient in zip(parameters, backward(*batch), strict=True):
+                    parameter.grad = gradient
                 for group in optimizer.param_groups:
                     group["lr"] = group.get("share", 1) * recipe.lr_at((step + 0.5) / per_epoch)
                 optimizer.step()
@@ -94,22 +99,21 @@ def _groups(model: nn.Module, recipe: Recipe) -> list[dict[str, Any]]:
 
 
 def _epoch(
-    recipe: Recipe, examples: LabelledImages, epoch: int, device: torch.device
-) -> Iterator[tuple[Pixels, NDArray]]:
-    # A generator per epoch: a resumed run draws what an unbroken one would.
+    recipe: Recipe, all_images: Tensor, all_labels: Tensor, epoch: int
+) -> Iterator[tuple[Tensor, Tensor]]:
+    # A generator per epoch: a resumed run draws what an unbroken one would, on any device.
     generator = torch.Generator().manual_seed(recipe.seed * 1000 + epoch)
-    order = torch.randperm(len(examples), generator=generator)[: recipe.images_per_epoch]
-    for batch in order.split(recipe.batch_size):
-        images = torch.from_numpy(examples.images[batch.numpy()]).permute(0, 3, 1, 2)
-        labels = torch.from_numpy(examples.labels[batch.numpy()])
+    order = torch.randperm(len(all_labels), generator=generator)[: recipe.images_per_epoch]
+    for batch in order.to(all_images.device).split(recipe.batch_size):
+        images, labels = all_images[batch].permute(0, 3, 1, 2), all_labels[batch]
         if recipe.jitter:
-            images = crop_and_jitter(images.to(device), generator).cpu()
+            images = crop_and_jitter(images, generator)
         elif recipe.crop_and_flip and recipe.output_stride:  # the mask moves with its frame
             both = crop_and_flip(torch.cat([images, VOID - labels[:, None]], 1), 16, generator)
             images, labels = both[:, :3], VOID - both[:, 3]  # so that the padding is void
         elif recipe.crop_and_flip:
             images = crop_and_flip(images, 4, generator)
-        yield images.permute(0, 2, 3, 1).numpy(), labels.numpy()
+        yield images.permute(0, 2, 3, 1), labels
 
 
 def _class_weights(recipe: Recipe, examples: LabelledImages) -> Tensor:
@@ -123,13 +127,15 @@ def _class_weights(recipe: Recipe, examples: LabelledImages) -> Tensor:
 def _loss(
     recipe: Recipe,
     class_weights: Tensor | None,
-    device: torch.device,
+    mean: Tensor,
+    std: Tensor,
     precision: str,
     model: Any,
-    images: Pixels,
-    labels: NDArray,
+    images: Tensor,
+    labels: Tensor,
 ) -> Tensor:
-    x = to_input(np.ascontiguousarray(images), *statistics(recipe), device)
+    device = images.device
+    x = to_input(images.contiguous(), mean, std, device)
     cross_entropy = functools.partial(
         F.cross_entropy, ignore_index=VOID, label_smoothing=recipe.label_smoothing or 0.0
     )
@@ -139,9 +145,7 @@ def _loss(
     turns = (chosen + copies // len(x)) % 4
     mode = {**fast_convolutions(device, precision), **norms.FOR_CHANNELS_LAST, **norms.training()}
     with autocast(device, precision), substituting(mode):
-        class_loss = cross_entropy(
-            upsampled(model(x), labels), torch.tensor(labels).long().to(device), class_weights
-        )
+        class_loss = cross_entropy(upsampled(model(x), labels), labels.long(), class_weights)
         if not recipe.rotations:
             return class_loss
         rotation_loss = cross_entropy(model.rotation_logits(rotate(x[chosen], turns)), turns)

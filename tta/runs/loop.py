@@ -28,6 +28,7 @@ from tta.runs.source_logits import reordered
 from tta.runs.workspace import Workspace
 
 _CLEAN_IMAGES = 2000  # EATA's count
+_WITHOUT_BRANCHES = ("source", "bn", "tent", "shot", "conjugate_pl", "aea")
 
 
 @exact_arithmetic()
@@ -55,6 +56,7 @@ def execute(run: Run, workspace: Workspace, deadline: float = math.inf) -> Recor
         on_concern=concerns.append if run.watched else None,
     )
     adapter._checks_images = False
+    adapter._may_replay = _can_be_replayed(run)
     facts, behaviour = run.shift.facts, behaviour_of(run)
     prober, tally = Prober(run, adapter, source, workspace.data_for(run.shift)), Tally()
     pixels = PixelScores(facts.classes) if facts.dense else None
@@ -86,6 +88,20 @@ def execute(run: Run, workspace: Workspace, deadline: float = math.inf) -> Recor
         pictures=_pictures(run, workspace, pixels) if pixels and not diverged else None,
         behaviour=behaviour,
     )
+
+
+def _can_be_replayed(run: Run) -> bool:
+    """Whether every step launches the same kernels, and needs nothing from the CPU."""
+    options, facts = run.method.options, run.shift.facts
+    obstacles = (
+        run.model.snapshot or run.method.snapshot,  # a user's code may do anything
+        run.timed_on,  # methods whose times are compared all go the same way
+        run.classes or facts.find_imagenet_classes or facts.dense,
+        options.get("optimizer") in ("adam", "adamw"),  # they count their steps on the CPU
+        options.get("restore_probability") or options.get("energy_target") == "source",
+        options.get("step_along"),
+    )
+    return run.method.name in _WITHOUT_BRANCHES and not any(obstacles)
 
 
 def device_of(run: Run, workspace: Workspace) -> torch.device:

@@ -23,7 +23,7 @@ from tta.launch.compute import compute, prepare
 from tta.launch.lab import Lab
 from tta.launch.local import Local
 from tta.layers import anatomy
-from tta.methods.adapter import adapt
+from tta.methods.adapter import Adapter, adapt
 from tta.methods.batches import usual_peak
 from tta.methods.registry import METHODS
 from tta.methods.undo import Undo
@@ -73,6 +73,13 @@ def measure(lab: Lab, parts: Sequence[str], rounds: int, output: Path) -> None:
             file.write(json.dumps({"format": FORMAT, "parts": stored}).encode() + b"\n")
 
 
+def _as_in_a_run(adapter: Adapter, batch: Tensor) -> Adapter:
+    adapter._may_replay, adapter._checks_images, adapter._on_concern = True, False, None
+    for _ in range(3):  # the third records the graph
+        adapter(batch)
+    return adapter
+
+
 class Workload:
     """The CIFAR-10-C model and streams of a scale: what filters keep depends on real images."""
 
@@ -114,8 +121,15 @@ class Workload:
         contenders: dict[tuple[str, str], Callable[[Tensor], Tensor]] = {}
         for method in ("tent", "aea"):
             contenders[method, "plain"] = plain_adapter(model, method)
+            if self.bfloat16:
+                contenders[method, "plain, with two lines"] = plain_adapter(model, method, True)
             for precision in self.precisions:
-                contenders[method, precision] = adapt(model, method, "ttab", precision=precision)
+                adapter = partial(adapt, model, method, "ttab", precision=precision)
+                contenders[method, precision] = adapter()
+                if self.device.type == "cuda":
+                    contenders[method, f"{precision}, replayed"] = _as_in_a_run(
+                        adapter(), batches[0]
+                    )
         auto = choose_precision("auto", self.device, model)
         return [
             {"network": network, "method": method, "path": path, "auto": path == auto, "seconds": s}

@@ -38,7 +38,7 @@ def statistics(recipe: Recipe) -> tuple[Channels, Channels]:
     return config.mean, config.std
 
 
-def upsampled(logits: Tensor, labels: np.ndarray) -> Tensor:
+def upsampled(logits: Tensor, labels: np.ndarray | Tensor) -> Tensor:
     """A segmenter's logits at the size of its labels; a classifier's as they are."""
     return F.interpolate(logits, labels.shape[1:], mode="bilinear") if logits.ndim > 2 else logits
 
