@@ -48,19 +48,35 @@ lab = Lab.of("aea_table_09", globals())
 # that this table follows TENT's set-up, whose rate for ImageNet is 0.00025. Every method here gets
 # TENT's. We follow the paper's benchmark, TTAB {cite}`zhao2023ttab`, which enlarges the corrupted
 # images and crops them. That softens noise, so these errors cannot be set beside ReTTA's.
+#
+# The four main rows see all fifteen corruptions. The paper's other rivals, and AEA without its
+# energy term ("EM + LCS"), see one corruption of each family. There TENT and AEA also get the rate
+# that is best on speckle noise, which no table tests.
 
 # %% tags=["runs"]
-imagenet = lab.benchmark("imagenet_c_in_ttab_wide")
-cheaper = lab.benchmark("imagenet_c_in_ttab")
-methods = ["source", "bn", "tent", "aea"]
-with_rivals = ["source", "bn", "tent", "shot", "conjugate_pl", "sar", "aea"]
-as_jpeg = imagenet.replace(corruptions=cheaper.corruptions)
+imagenet = lab.benchmark("imagenet_c_in_ttab")
+four = lab.benchmark("imagenet_c_in_ttab", "sweep")
+contrast = four.replace(corruptions=["contrast"])
+main = ["source", "bn", "tent", "aea"]
 runs = {
-    **{("main", report.title(method)): imagenet.runs(method) for method in methods},
-    **{("rivals", report.title(method)): cheaper.runs(method) for method in with_rivals},
-    ("storage", "BN, as JPEG"): as_jpeg.runs("bn"),
-    ("storage", "BN, lossless"): as_jpeg.replace(as_jpeg=False).runs("bn"),
+    **{("main", report.title(method)): imagenet.runs(method) for method in main},
+    **{("four", report.title(m)): four.runs(m) for m in [*main, "shot", "conjugate_pl", "sar"]},
+    ("four", "EM + LCS"): four.runs("aea", sfea_weight=0),
+    ("storage", "as JPEG"): contrast.runs("bn"),
+    ("storage", "lossless"): contrast.replace(as_jpeg=False).runs("bn"),
 }
+
+
+def tuned_runs(finish: bool) -> dict:
+    """The grid and then the test, as far as they are known."""
+    contenders = {"TENT, tuned": ("tent", {}), "AEA, tuned": ("aea", {})}
+    held_out = four.replace(corruptions=["speckle_noise"])
+    tuning = lab.tuning(held_out, contenders, (1e-4, 0.01), finish)
+    found = {("grid", key): group for key, group in tuning.runs.items()}
+    return found | {("four", label): group for label, group in tuning.runs_on(four).items()}
+
+
+runs |= tuned_runs(finish=False)
 
 # %% [markdown]
 # ## The result

@@ -48,14 +48,9 @@ lab = Lab.of("aea_table_10", globals())
 # [Table 9](aea_table_09_imagenet), scored on their start, in whole batches.
 
 # %% tags=["runs"]
-imagenet = lab.benchmark("imagenet_c_in_ttab_wide")
-cheaper = lab.benchmark("imagenet_c_in_ttab")
-methods = ["source", "bn", "tent", "aea"]
-with_rivals = ["source", "bn", "tent", "shot", "conjugate_pl", "sar", "aea"]
-runs = {
-    **{("main", report.title(method)): imagenet.runs(method) for method in methods},
-    **{("rivals", report.title(method)): cheaper.runs(method) for method in with_rivals},
-}
+imagenet = lab.benchmark("imagenet_c_in_ttab")
+runs = {report.title(method): imagenet.runs(method) for method in ["source", "bn", "tent", "aea"]}
+runs["SHOT"] = lab.benchmark("imagenet_c_in_ttab", "sweep").runs("shot")
 
 # %% [markdown]
 # ## The result

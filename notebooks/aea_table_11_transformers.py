@@ -51,7 +51,7 @@ SMALL, SHRUNK, BASE = "ViT-S/16", "ViT-S/16 on smaller inputs", "ViT-B/16"
 vits = {
     SMALL: lab.benchmark("vit_cifar10_c_96px", "baseline"),
     SHRUNK: lab.benchmark("vit_cifar10_c", "baseline"),
-    BASE: lab.benchmark("vit_imagenet_c_as_sar"),
+    BASE: lab.benchmark("vit_imagenet_c_as_sar", "sweep"),
 }
 runs = {
     (network, report.title(method)): benchmark.runs(method)
@@ -63,6 +63,18 @@ snow = vits[BASE].replace(corruptions=["snow"])
 as_trained = snow.replace(model=lab.benchmark("vit_imagenet_c").model)
 runs["statistics", "ImageNet's"] = snow.runs("source")
 runs["statistics", "its own"] = as_trained.runs("source")
+
+
+def tuned_runs(finish: bool) -> dict:
+    """On ViT-B/16: the grid and then the test, as far as they are known."""
+    contenders = {"TENT, tuned": ("tent", {}), "AEA, tuned": ("aea", {})}
+    held_out = vits[BASE].replace(corruptions=["speckle_noise"])
+    tuning = lab.tuning(held_out, contenders, (1e-4, 0.01), finish)
+    found = {("grid", key): group for key, group in tuning.runs.items()}
+    return found | {(BASE, label): group for label, group in tuning.runs_on(vits[BASE]).items()}
+
+
+runs |= tuned_runs(finish=False)
 
 # %% [markdown]
 # ## The result

@@ -55,6 +55,9 @@ lab = Lab.of("cross_check", globals())
 # %% tags=["runs"]
 stream = lab.benchmark("sorted_cifar10_c", "baseline")
 runs = {report.title(m): stream.runs(m) for m in ("source", "tent", "eata", "sar", "roid")}
+imagenet = lab.benchmark("imagenet_c", "baseline")
+ordinary = imagenet.replace(order="stored", images=min(imagenet.images, 2500))
+runs["ImageNet"] = ordinary.runs("source")
 
 # %% [markdown]
 # ## The result

@@ -58,18 +58,17 @@ runs = {
     **{("aea", report.title(m)): cifar.runs(m) for m in ["source", "bn", "tent", "aea"]},
     ("aea", "EM + SFEA"): cifar.runs("aea", lcs_weight=0),
     **{("shared", report.title(m)): mild.runs(m) for m in ["tent", "deyo", "aea"]},
-    ("shared", "ReTTA"): mild.runs("retta", hessian_sign="printed"),
+    ("shared", "ReTTA"): mild.runs("retta"),
     ("shuffled", "DeYO"): fifteen.runs("deyo"),
-    ("shuffled", "as printed"): fifteen.runs("retta", hessian_sign="printed"),
-    ("shuffled", "term off"): fifteen.runs("retta", hessian_sign="corrected"),
+    ("shuffled", "as printed"): fifteen.runs("retta"),
     ("collapse", "DeYO"): blurred.runs("deyo"),
     ("deeper", "DeYO"): deeper.runs("deyo"),
-    ("deeper", "as printed"): deeper.runs("retta", hessian_sign="printed"),
-    ("collapse", "as printed"): blurred.runs("retta", hessian_sign="printed"),
+    ("deeper", "as printed"): deeper.runs("retta"),
+    ("collapse", "as printed"): blurred.runs("retta"),
     ("label shift", "DeYO"): shifted.runs("deyo"),
-    ("label shift", "as printed"): shifted.runs("retta", hessian_sign="printed"),
+    ("label shift", "as printed"): shifted.runs("retta"),
     ("ViT", "DeYO"): on_vit.runs("deyo"),
-    ("ViT", "as printed"): on_vit.runs("retta", hessian_sign="printed"),
+    ("ViT", "as printed"): on_vit.runs("retta"),
 }
 
 # Tuned runs: the head-to-head's for four of its contenders, and three on each checkpoint.
@@ -81,7 +80,7 @@ checkpoints = {
     "ResNet-56": lab.benchmark("cifar100_c_resnet56", "baseline"),
 }
 four = {report.title(m): (m, {"optimizer": "sgd"}) for m in ["tent", "deyo", "aea"]}
-four["ReTTA"] = ("retta", {"optimizer": "sgd", "hessian_sign": "printed"})
+four["ReTTA"] = ("retta", {"optimizer": "sgd"})
 three = {"TENT": ("tent", {}), "EM + SFEA": ("aea", {"lcs_weight": 0}), "AEA": ("aea", {})}
 # Each has the test, the corruptions to tune on, and the contenders.
 tuned_blocks = {"tuned": (match, ["speckle_noise"], four)}

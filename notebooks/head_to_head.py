@@ -63,12 +63,9 @@ streams = {
     "Mild": lab.benchmark("mild", "match"),
     "Label shift": lab.benchmark("label_shift_gn_cifar10", "match"),
 }
-methods = ["tent", "eata", "sar", "deyo", "roid", "cmf", "aea"]
+methods = ["tent", "eata", "sar", "deyo", "roid", "cmf", "aea", "retta"]
 SGD = {"optimizer": "sgd"}
-PRINTED, CORRECTED = "ReTTA, as printed", "ReTTA, corrected"
 contenders = {report.title(name): (name, SGD) for name in methods} | {
-    PRINTED: ("retta", SGD | {"hessian_sign": "printed"}),
-    CORRECTED: ("retta", SGD | {"hessian_sign": "corrected"}),
     "DeYO + TCC": ("retta", SGD | {"ssm_weight": 0}),
     "DeYO + SFEA": ("deyo", SGD | {"sfea_weight": 1.0}),
 }

@@ -59,8 +59,7 @@ runs = {
     "Source": stream.runs("source"),
     "DeYO": stream.runs("deyo"),
     "DeYO + TCC": stream.runs("retta", ssm_weight=0),
-    "DeYO + SSM": stream.runs("retta", hessian_sign="printed", tcc_weight=0),
-    "ReTTA": stream.runs("retta", hessian_sign="printed"),
+    "ReTTA": stream.runs("retta"),
 }
 
 # %% [markdown]

@@ -49,13 +49,12 @@ lab = Lab.of("retta_figure_energy_entropy", globals())
 # ReTTA has [the printed sign](chapter_notes), with which score matching is active on this network.
 
 # %% tags=["runs"]
-in_the_paper = lab.benchmark("mild", "scatter").corruptions
-stream = lab.benchmark("mild", "half").replace(corruptions=in_the_paper)
+stream = lab.benchmark("imagenet_c", "scatter")
 after = stream.probing("confidence", after=[stream.batches])
 runs = {
     "Source": stream.probing("confidence", after=[0]).runs("source"),
     "SAR": after.runs("sar"),
-    "ReTTA": after.runs("retta", base="sar", hessian_sign="printed"),
+    "ReTTA": after.runs("retta", base="sar"),
 }
 one_seed = stream.replace(seeds=stream.seeds[:1])
 gate_runs = {"SAR": one_seed.runs("sar"), "Source": one_seed.runs("source")}

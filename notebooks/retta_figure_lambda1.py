@@ -60,21 +60,14 @@ lab = Lab.of("retta_figure_lambda1", globals())
 # corrected one.
 
 # %% tags=["runs"]
-first, imagenet = lab.benchmark("imagenet_c", "first_images"), lab.benchmark("imagenet_c")
-mild = lab.benchmark("mild", "baseline")
-PRINTED, CORRECTED = "Our network, printed sign", "Our network, corrected sign"
-benchmarks = {PRINTED: mild, CORRECTED: mild, "The paper's network, corrected sign": first}
-drawn = {
-    name: benchmark.runs("retta", hessian_sign="printed" if name == PRINTED else "corrected")
-    for name, benchmark in benchmarks.items()
+imagenet, mild = lab.benchmark("imagenet_c", "baseline"), lab.benchmark("mild", "baseline")
+benchmarks = {
+    "ResNet-50": imagenet.replace(images=min(imagenet.images, 20 * 64)),
+    "Our small network": mild,
 }
-longer = {"ReTTA": imagenet.runs("retta")}
-as_jpeg = lab.benchmark("imagenet_c_as_jpeg")
-by_sign = {
-    "ReTTA, as printed": as_jpeg.runs("retta", hessian_sign="printed"),
-    "ReTTA, corrected": as_jpeg.runs("retta", hessian_sign="corrected"),
-}
-runs = drawn | longer | by_sign
+runs = {name: benchmark.runs("retta") for name, benchmark in benchmarks.items()}
+ends = imagenet.replace(corruptions=["gaussian_noise", "contrast", "jpeg_compression"])
+runs["Whole streams"] = ends.runs("retta")
 
 # %% [markdown]
 # ## The result

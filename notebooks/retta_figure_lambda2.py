@@ -50,20 +50,15 @@ lab = Lab.of("retta_figure_lambda2", globals())
 # after seeing accuracy still rise at 4. Their margin over 16 has a second seed.
 
 # %% tags=["runs"]
-whole, short = lab.benchmark("mild", "sweep"), lab.benchmark("mild", "costly")
-WEIGHTS, ADDED = [0.0, 0.5, 1.0, 2.0, 4.0], [8.0, 16.0]
-sweeps = {
-    "Whole streams": (whole, "printed", WEIGHTS),
-    "Short streams": (short, "corrected", WEIGHTS + ADDED),
+WEIGHTS = [0.0, 0.5, 1.0, 2.0, 4.0]
+streams = {
+    "ResNet-50": lab.benchmark("imagenet_c", "grid"),
+    "Our small network": lab.benchmark("mild", "grid"),
 }
 runs = {}
-for name, (stream, sign, weights) in sweeps.items():
-    for weight in weights:
-        runs[name, f"λ₂ = {weight:g}"] = stream.runs("retta", hessian_sign=sign, tcc_weight=weight)
-    runs[name, "DeYO"] = stream.runs("deyo")
-for weight in (1, 16):
-    runs["again", f"λ₂ = {weight}"] = short.with_another_seed().runs("retta", tcc_weight=weight)
-gate_runs = {name: stream.runs("source") for name, (stream, _, _) in sweeps.items()}
+for name, stream in streams.items():
+    runs |= {(name, f"λ₂ = {w:g}"): stream.runs("retta", tcc_weight=w) for w in WEIGHTS}
+    runs |= {(name, report.title(method)): stream.runs(method) for method in ("source", "deyo")}
 
 # %% [markdown]
 # ## The result

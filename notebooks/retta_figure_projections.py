@@ -52,7 +52,7 @@ lab = Lab.of("retta_figure_projections", globals())
 # %% tags=["runs"]
 mild = lab.benchmark("mild", "sweep")
 runs = {
-    kind.title(): mild.runs("retta", hessian_sign="printed", projection=kind)
+    kind.title(): mild.runs("retta", projection=kind)
     for kind in ("gaussian", "rademacher", "sphere")
 }
 runs["No score matching"] = mild.runs("retta", ssm_weight=0)

@@ -56,14 +56,11 @@ lab = Lab.of("retta_figure_ssm_variants", globals())
 # run that sign only on short streams.
 
 # %% tags=["runs"]
-streams = {"printed": lab.benchmark("mild", "sweep"), "corrected": lab.benchmark("mild", "costly")}
+stream = lab.benchmark("mild", "sweep")
 forms = {"Sliced": "ssm", "Variance reduced": "ssm_vr", "Plain": "sm"}
-runs, gate_runs = {}, {}
-for sign, stream in streams.items():
-    for label, form in forms.items():
-        runs[sign, label] = stream.runs("retta", score_matching=form, hessian_sign=sign)
-    runs[sign, "None"] = stream.runs("retta", ssm_weight=0)
-    gate_runs |= {(sign, report.title(name)): stream.runs(name) for name in ("deyo", "source")}
+runs = {label: stream.runs("retta", score_matching=form) for label, form in forms.items()}
+runs["None"] = stream.runs("retta", ssm_weight=0)
+gate_runs = {report.title(name): stream.runs(name) for name in ("deyo", "source")}
 
 # %% [markdown]
 # ## The result

@@ -55,8 +55,8 @@ mild = lab.benchmark("mild", "sweep").replace(corruptions=["defocus_blur"])
 shifted = lab.benchmark("label_shift_gn_cifar10", "spread").replace(corruptions=["defocus_blur"])
 streams = {"Shuffled": mild, "Label shift": shifted}
 runs = {
-    ("Shuffled", "Without TCC"): mild.runs("retta", hessian_sign="printed", tcc_weight=0),
-    ("Shuffled", "With TCC"): mild.runs("retta", hessian_sign="printed"),
+    ("Shuffled", "Without TCC"): mild.runs("retta", tcc_weight=0),
+    ("Shuffled", "With TCC"): mild.runs("retta"),
     ("Label shift", "Without TCC"): shifted.runs("deyo"),
     ("Label shift", "With TCC"): shifted.runs("retta", ssm_weight=0),
 }

@@ -52,7 +52,7 @@ lab = Lab.of("retta_figure_theorem", globals())
 # logarithm of their mean exponential, and $Z$ is the median of those levels.
 
 # %% tags=["runs"]
-stream = lab.benchmark("mild", "scatter")
+stream = lab.benchmark("imagenet_c", "scatter")
 after = stream.probing("confidence", after=[stream.batches])
 runs = {
     "Source": stream.probing("confidence", after=[0]).runs("source"),

@@ -52,8 +52,7 @@ lab = Lab.of("retta_figure_zoom_fog", globals())
 
 # %% tags=["runs"]
 stream = lab.benchmark("label_shift_gn_cifar10", "zoom_fog")
-runs = {report.title(name): stream.runs(name) for name in ["source", "tent", "deyo"]}
-runs["ReTTA"] = stream.runs("retta", hessian_sign="printed")
+runs = {report.title(name): stream.runs(name) for name in ["source", "tent", "deyo", "retta"]}
 
 # %% [markdown]
 # ## The result

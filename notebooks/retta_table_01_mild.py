@@ -57,32 +57,26 @@ lab = Lab.of("retta_table_01", globals())
 # Two networks that other people trained follow: a ResNet-56, and the paper's own ResNet-50.
 
 # %% tags=["runs"]
+FOUR = ["gaussian_noise", "defocus_blur", "contrast", "jpeg_compression"]
+imagenet = lab.benchmark("imagenet_c", "baseline")
+if lab.as_in_book:
+    imagenet = imagenet.replace(corruptions=FOUR)
 whole, four, few = (lab.benchmark("mild", b) for b in ("baseline", "sweep", "few_batches"))
-imagenet, held_out = lab.benchmark("imagenet_c"), whole.replace(corruptions=HELD_OUT)
-resnet56, as_jpeg = lab.benchmark("mild_resnet56", "sweep"), lab.benchmark("imagenet_c_as_jpeg")
+resnet56 = lab.benchmark("mild_resnet56", "sweep")
 blocks = {
-    "whole": (whole, ["source", "tent", "eata", "sar", "deyo", "aea"]),
+    "imagenet": (imagenet, ["source", "tent", "aea", "deyo", "retta"]),
+    "whole": (whole, ["source", "tent", "eata", "sar", "aea", "deyo", "retta"]),
+    "resnet56": (resnet56, ["source", "deyo", "retta"]),
     "four": (four, ["source", "tent", "tea"]),
     "few": (few, ["memo"]),
-    "imagenet": (imagenet, ["source", "tent", "deyo", "aea"]),
-    "held out": (held_out, ["source", "deyo"]),
-    "resnet56": (resnet56, ["source", "deyo"]),
-    "resnet56, held out": (resnet56.replace(corruptions=HELD_OUT), ["source", "deyo"]),
-    "as jpeg": (as_jpeg, ["source", "deyo"]),
 }
 runs = {
     (block, report.title(method)): benchmark.runs(method)
     for block, (benchmark, methods) in blocks.items()
     for method in methods
 }
-PRINTED, CORRECTED = "ReTTA, as printed", "ReTTA, corrected"
-SIGNS = {PRINTED: "printed", CORRECTED: "corrected"}
-for block in ("resnet56", "as jpeg"):
+for block in ("imagenet", "whole", "resnet56"):
     runs[block, "DeYO + TCC"] = blocks[block][0].runs("retta", ssm_weight=0)
-for block in ("whole", "resnet56", "as jpeg"):
-    for label, sign in SIGNS.items():
-        runs[block, label] = blocks[block][0].runs("retta", hessian_sign=sign)
-runs["imagenet", CORRECTED] = imagenet.runs("retta", hessian_sign="corrected")
 
 # %% [markdown]
 # ## The result

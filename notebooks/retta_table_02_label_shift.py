@@ -64,8 +64,6 @@ lab = Lab.of("retta_table_02", globals())
 # %% tags=["runs"]
 NETWORKS = {"GroupNorm": "label_shift_gn_cifar10", "ViT": "label_shift_vit_pretrained"}
 GATE_SEEDS = {"GroupNorm": "many_seeds", "ViT": "spread"}
-PRINTED, CORRECTED = "ReTTA, as printed", "ReTTA, corrected"
-SIGNS = {PRINTED: "printed", CORRECTED: "corrected"}
 
 streams, runs = {}, {}
 for network, name in NETWORKS.items():
@@ -74,14 +72,12 @@ for network, name in NETWORKS.items():
     runs |= {((network, "gate"), report.title(m)): held_out.runs(m) for m in ("source", "deyo")}
     for part, budget in {"main": "spread", "every": "baseline"}.items():
         stream = streams[network, part] = lab.benchmark(name, budget)
-        for method in ("source", "tent", "eata", "sar", "aea", "deyo"):
+        for method in ("source", "tent", "eata", "sar", "aea", "deyo", "retta"):
             runs[(network, part), report.title(method)] = stream.runs(method)
-        for label, sign in SIGNS.items():
-            runs[(network, part), label] = stream.runs("retta", hessian_sign=sign)
     runs[(network, "main"), "DeYO + TCC"] = streams[network, "main"].runs("retta", ssm_weight=0)
 
 FRAGILE = {"Fragile GroupNorm": "label_shift_gn", "Fragile ViT": "label_shift_vit"}
-methods = {"sweep": ["source", "tent", "deyo", "aea", "retta"], "few_batches": ["memo", "tea"]}
+methods = {"sweep": ["source", "tent", "deyo", "aea"], "few_batches": ["memo", "tea"]}
 for network, name in FRAGILE.items():
     for budget, names in methods.items():
         for method in names:

@@ -57,25 +57,20 @@ GATE_SEEDS = {"GroupNorm": "many_seeds", "ViT": "spread"}
 networks = {network: lab.benchmark(name, "sweep") for network, name in benchmarks.items()}
 variants = {
     "DeYO": ("deyo", {}),
-    "DeYO + SSM": ("retta", {"tcc_weight": 0, "hessian_sign": "printed"}),
+    "DeYO + SSM": ("retta", {"tcc_weight": 0}),
     "DeYO + TCC": ("retta", {"ssm_weight": 0}),
-    "ReTTA": ("retta", {"hessian_sign": "printed"}),
+    "ReTTA": ("retta", {}),
 }
 runs = {
     (network, label): stream.runs(method, **options)
     for network, stream in networks.items()
     for label, (method, options) in variants.items()
 }
-with_each_sign = {
-    "ResNet-56, shuffled": lab.benchmark("mild_resnet56", "sweep"),
-    "ResNet-50, shuffled": lab.benchmark("imagenet_c_as_jpeg"),
-    **{f"{n}, label shift": lab.benchmark(name, "spread") for n, name in benchmarks.items()},
-}
-SIGNS = ("printed", "corrected")
-for setting, stream in with_each_sign.items():
-    runs[setting, "DeYO"] = stream.runs("deyo")
-    runs[setting, "DeYO + TCC"] = stream.runs("retta", ssm_weight=0)
-    runs |= {(setting, sign): stream.runs("retta", hessian_sign=sign) for sign in SIGNS}
+repeated = {f"{n}, three seeds": lab.benchmark(name, "spread") for n, name in benchmarks.items()}
+for setting, stream in repeated.items():
+    for label, (method, options) in variants.items():
+        if label != "DeYO + SSM":
+            runs[setting, label] = stream.runs(method, **options)
 gate_runs = {}
 for network, name in benchmarks.items():
     held_out = lab.benchmark(name, GATE_SEEDS[network]).replace(corruptions=HELD_OUT)

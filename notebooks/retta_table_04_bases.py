@@ -56,9 +56,7 @@ mild, bases = lab.benchmark("mild", "sweep"), ["eata", "sar", "deyo"]
 runs = {}
 for base in bases:
     runs[report.title(base)] = mild.runs(base)
-    runs[f"{report.title(base)}, with ReTTA"] = mild.runs(
-        "retta", base=base, hessian_sign="printed"
-    )
+    runs[f"{report.title(base)}, with ReTTA"] = mild.runs("retta", base=base)
 gate_runs = {"Source": mild.runs("source")}
 
 # %% [markdown]

@@ -59,8 +59,7 @@ settings = {
 methods = {
     "Source": ("source", {}),
     "DeYO": ("deyo", {}),
-    "ReTTA, as printed": ("retta", {"hessian_sign": "printed"}),
-    "ReTTA, corrected": ("retta", {}),
+    "ReTTA": ("retta", {}),
 }
 benchmarks = {}
 if lab.scale != "reduced":  # no small stand-in would be the same shift

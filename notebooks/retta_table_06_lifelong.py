@@ -57,13 +57,11 @@ lab = Lab.of("retta_table_06", globals())
 lifelong = lab.benchmark("lifelong", "baseline")
 ends = [k * lifelong.batches for k in range(len(lifelong.corruptions) + 1)]
 stream = lifelong.probing("clean_accuracy", after=ends, images=None)
-PRINTED, CORRECTED = "ReTTA, as printed", "ReTTA, corrected"
 runs = {
     "Source": stream.runs("source"),
     "EATA": stream.runs("eata"),
     "EATA + TCC": stream.runs("retta", ssm_weight=0),
-    PRINTED: stream.runs("retta", hessian_sign="printed"),
-    CORRECTED: stream.runs("retta", hessian_sign="corrected"),
+    "ReTTA": stream.runs("retta"),
 }
 
 # %% [markdown]

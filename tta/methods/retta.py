@@ -24,12 +24,12 @@ class RettaOptions(LearnerOptions):
     ssm_weight: Weight | None = None  # λ₁; None finds it for each batch
     tcc_weight: Weight = 1.0  # λ₂
     score_matching: Form = "ssm"
-    hessian_sign: Sign = "corrected"
+    hessian_sign: Sign = "printed"
     projection: Literal["gaussian", "rademacher", "sphere"] = "gaussian"
     trace_probes: Count = 4  # for "sm" on inputs too large for the exact trace
     clamp_alpha: bool = False
-    average_over: Literal["selected", "weighted", "batch"] = "selected"
-    differentiate: Literal["mean"] | None = None  # of those samples' energies; None is their sum
+    average_over: Literal["selected", "weighted", "batch"] = "batch"
+    differentiate: Literal["mean"] | None = "mean"  # of those samples' energies; None is their sum
 
 
 class Retta(FilteringLearner):

@@ -235,7 +235,7 @@ BENCHMARKS: dict[str, Scales] = {
     "sorted_cifar10_c": _sorted_by_class(),
     "imagenet_c": _imagenet("resnet8_digits", "resnet50_imagenet", "imagenet"),
     "imagenet_c_in_ttab": _imagenet_in_ttab(),
-    "imagenet_c_in_ttab_short": _imagenet_in_ttab(smoke=128, reduced=1152, paper=10_000),
+    "imagenet_c_in_ttab_short": _imagenet_in_ttab(smoke=128, paper=10_000),
     "tinyimagenet_c": _tinyimagenet(),
     "tinyimagenet_c_as_jpeg": _tinyimagenet(
         model="tuned_resnet50_tinyimagenet_second", images=5120, as_jpeg=True
@@ -314,7 +314,7 @@ def _budgets(
         "match": {"corruptions": few, "images": long},
         "curve": _GAUSSIAN,
         "picture": {"seeds": one, **_GAUSSIAN},
-        "scatter": {"images": short, **_SCATTER},
+        "scatter": _SCATTER,
         "zoom_fog": _ZOOM_FOG,
     }
     older_names = {"costliest": budgets["few_batches"], "glimpse": budgets["first_images"]}
