@@ -37,10 +37,13 @@ def execute(run: Run, workspace: Workspace, deadline: float = math.inf) -> Recor
     # Load.
     device, source = device_of(run, workspace), workspace.load_model(run.model)
     precision = choose_precision(workspace.precision, device, source.model)
+    # In bfloat16 only score matching still needs float32, and TF32 gives it the same gradient.
+    torch.backends.cudnn.allow_tf32 = tf32 = precision == "bfloat16"
+    cudnn = f"deterministic, {'with' if tf32 else 'without'} TF32"
     provenance = Provenance(
         weights=source.weights,
         clean_error=source.clean_error,
-        cudnn="deterministic, without TF32" if device.type == "cuda" else None,
+        cudnn=cudnn if device.type == "cuda" else None,
         **environment(device, precision),
     )
     concerns: list[str] = []

@@ -189,7 +189,9 @@ class Workload:
             run.shift.load(self.workspace.data)  # corrupted beforehand, as the released files are
         half = len(self.runs) // 2
         seconds, errors = self._plain_sweep(self.runs[:half])
-        ours = {precision: self._our_sweep(precision) for precision in self.precisions}
+        ours = {precision: self._our_sweep(precision, Local()) for precision in self.precisions}
+        if self.device.type == "cuda":
+            ours["float32, one process"] = self._our_sweep("float32", Local(jobs=1))
         more_seconds, more_errors = self._plain_sweep(self.runs[half:])
         paths = {"plain": (seconds + more_seconds, errors + more_errors), **ours}
         corruptions = [run.shift.corruption for run in self.runs]
@@ -214,14 +216,14 @@ class Workload:
             errors.append(100 * wrong / run.stream.images)
         return time.perf_counter() - start, errors
 
-    def _our_sweep(self, precision: str) -> tuple[float, list[float]]:
+    def _our_sweep(self, precision: str, launcher: Local) -> tuple[float, list[float]]:
         with tempfile.TemporaryDirectory() as folder:
             workspace = replace(self.workspace, results=Path(folder), precision=precision)
             name = self.runs[0].model.name
             with atomic_write(checkpoint_in(workspace.results, name)) as file:
                 file.write(self.workspace.checkpoint(name).read_bytes())
             start = time.perf_counter()
-            compute(self.runs, workspace, Local(), fresh=False)
+            compute(self.runs, workspace, launcher, fresh=False)
             seconds = time.perf_counter() - start
             return seconds, [r.error for run in self.runs if (r := workspace.store.find(run))]
 
