@@ -106,24 +106,25 @@ for batch in torch.randn(5, 64, 8):
 
 
 # %% tags=["runs"]
-def all_rows(name: str) -> dict:
-    """The paper's rows on one network. The six main ones have three seeds."""
-    whole, one_seed = lab.benchmark(name), lab.benchmark(name, "baseline")
-    rivals = ["t3a", "note", "conjugate_pl", "eata", "sar"]
-    return {
-        **{report.title(method): whole.runs(method) for method in ["source", "bn", "tent", "shot"]},
-        **{report.title(method): one_seed.runs(method) for method in rivals},
-        "EATA*": one_seed.runs("eata", protocol="standard", optimizer="nesterov"),
-        "SAR*": one_seed.runs("sar", protocol="standard"),
-        "TTT": lab.benchmark(name, "costly").runs("ttt"),
-        "TEA": lab.benchmark(name, "sweep").runs("tea"),
-        "EM + SFEA": whole.runs("aea", lcs_weight=0),
-        "AEA": whole.runs("aea"),
-    }
-
-
-cifar, full = lab.benchmark("cifar10_c"), lab.benchmark("cifar10_c_full_training")
-our_runs, full_runs = all_rows(cifar.name), all_rows(full.name)
+cifar, baseline, costly = (lab.benchmark("cifar10_c", b) for b in (None, "baseline", "costly"))
+rivals = ["t3a", "note", "conjugate_pl", "eata", "sar"]
+our_runs = {
+    **{report.title(name): cifar.runs(name) for name in ["source", "bn", "tent", "shot"]},
+    **{report.title(name): baseline.runs(name) for name in rivals},
+    "EATA*": baseline.runs("eata", protocol="standard", optimizer="nesterov"),
+    "SAR*": baseline.runs("sar", protocol="standard"),
+    "TTT": costly.runs("ttt"),
+    "TEA": lab.benchmark("cifar10_c", "sweep").runs("tea"),
+    "EM + SFEA": cifar.runs("aea", lcs_weight=0),
+    "AEA": cifar.runs("aea"),
+}
+full = lab.benchmark("cifar10_c_full_training", "baseline")
+full_runs = {
+    **{report.title(name): full.runs(name) for name in ["source", "bn", "tent", "shot", *rivals]},
+    "EM + SFEA": full.runs("aea", lcs_weight=0),
+    "AEA": full.runs("aea"),
+    "TTT": lab.benchmark(full.name, "costly").runs("ttt"),
+}
 resnet20 = lab.benchmark("cifar10_c_resnet20", "baseline")
 resnet20_runs = {
     **{report.title(name): resnet20.runs(name) for name in ["source", "bn", "tent"]},

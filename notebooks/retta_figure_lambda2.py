@@ -51,14 +51,10 @@ lab = Lab.of("retta_figure_lambda2", globals())
 
 # %% tags=["runs"]
 WEIGHTS = [0.0, 0.5, 1.0, 2.0, 4.0]
-streams = {
-    "ResNet-50": lab.benchmark("imagenet_c", "grid"),
-    "Our small network": lab.benchmark("mild", "grid"),
-}
-runs = {}
-for name, stream in streams.items():
-    runs |= {(name, f"λ₂ = {w:g}"): stream.runs("retta", tcc_weight=w) for w in WEIGHTS}
-    runs |= {(name, report.title(method)): stream.runs(method) for method in ("source", "deyo")}
+stream = lab.benchmark("mild", "grid")
+runs = {f"λ₂ = {weight:g}": stream.runs("retta", tcc_weight=weight) for weight in WEIGHTS}
+runs["DeYO"] = stream.runs("deyo")
+gate_runs = {"Source": stream.runs("source")}
 
 # %% [markdown]
 # ## The result

@@ -50,7 +50,7 @@ lab = Lab.of("retta_figure_projections", globals())
 # on this network.
 
 # %% tags=["runs"]
-mild = lab.benchmark("mild", "sweep")
+mild = lab.benchmark("mild", "grid")
 runs = {
     kind.title(): mild.runs("retta", projection=kind)
     for kind in ("gaussian", "rademacher", "sphere")

@@ -56,7 +56,7 @@ lab = Lab.of("retta_figure_ssm_variants", globals())
 # run that sign only on short streams.
 
 # %% tags=["runs"]
-stream = lab.benchmark("mild", "sweep")
+stream = lab.benchmark("mild", "grid")
 forms = {"Sliced": "ssm", "Variance reduced": "ssm_vr", "Plain": "sm"}
 runs = {label: stream.runs("retta", score_matching=form) for label, form in forms.items()}
 runs["None"] = stream.runs("retta", ssm_weight=0)

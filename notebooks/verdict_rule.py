@@ -143,7 +143,7 @@ settings = {
     "CIFAR-10, shuffled": (lab.benchmark("cifar10_c"), ["bn", "tent", "shot", "aea"]),
     "CIFAR-100, shuffled": (lab.benchmark("cifar100_c"), ["bn", "tent", "shot", "aea"]),
     "TinyImageNet, a part": (lab.benchmark("tinyimagenet_c", "spread"), ["tent", "aea"]),
-    "Label shift": (lab.benchmark("label_shift_gn", "zoom_fog"), ["tent", "deyo", "retta"]),
+    "Label shift": (lab.benchmark("label_shift_gn", "zoom_fog"), ["tent", "deyo", "eata"]),
     "Label shift, a part": (lab.benchmark("label_shift_gn", "match"), ["source", "tent", "aea"]),
 }
 runs = {
