@@ -55,6 +55,7 @@ parts:
       - file: generated/aea_figure_07_tsne
   - caption: ReTTA
     chapters:
+      - file: generated/retta_readings
       - file: generated/retta_table_01_mild
       - file: generated/retta_table_02_label_shift
       - file: generated/retta_figure_collapse

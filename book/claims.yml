@@ -48,7 +48,7 @@ AEA:
     says: On a fifth of ImageNet-C, AEA's lead grows, to 4.0 points over SHOT and 5.5 over TENT.
   16:
     label: "Transformer: AEA over TENT"
-    says: AEA works on transformers. With ViT-S/16 on CIFAR-10-C it leads TENT by 1.3 points and SAR by 1.7.
+    says: AEA works on transformers. With ViT-S/16 on CIFAR-10-C it leads TENT by 1.3 points and SAR by 1.7, and with ViT-B/16 on ImageNet-C it is the best.
   17:
     label: "Segmentation: AEA over TENT"
     says: In segmentation, AEA leads TENT by 0.9 points of mIoU, and is the best in each of five cities.

@@ -142,7 +142,7 @@ runs |= {("ResNet-20", label): row for label, row in resnet20_runs.items()}
 
 # %% tags=["hide-input"]
 blocks = report.blocks(lab.records(runs))
-records, theirs = blocks["ours"], blocks["ResNet-20"]
+records, theirs, trained = blocks["ours"], blocks["ResNet-20"], blocks["full"]
 whole = {label: row for label, row in records.items() if label not in ("TTT", "TEA")}
 ablation = report.published("aea", 5, "cifar10_c").loc[["em_sfea"]]
 paper = pd.concat([report.published("aea", 1), ablation]).rename(report.title)
@@ -179,6 +179,26 @@ report.checked(
     """,
     (on_theirs - on_ours).sign > 0,
 )
+
+# %% [markdown]
+# ### Our network, trained in full
+#
+# The ResNet-26 above trained for 28 epochs. This one has the paper's whole recipe: 150 epochs, with
+# four rotated copies of each image. It trained in bfloat16, on a GPU but for the last seven epochs.
+
+# %% tags=["hide-input"]
+fully = {label: row for label, row in trained.items() if label != "TTT"}
+report.error_table(fully, paper, full)
+
+# %% tags=["remove-input"]
+print(report.margin(fully, "AEA", "TENT"))
+
+# %% [markdown]
+# Its rotation head is properly trained, so TTT gets a fair test, on the start of four streams.
+
+# %% tags=["hide-input"]
+with_ttt = report.common_part(trained)
+report.error_table(with_ttt, benchmark=full)
 
 # %% [markdown]
 # ### TTT and TEA
@@ -235,6 +255,8 @@ report.verdicts(
     report.beats(1, part, "AEA", "TTT", lead.loc["TTT"], still="BN", on="CIFAR-10-C"),
     report.beats(1, with_tea, "AEA", "TEA", lead.loc["TEA"], still="BN", on="CIFAR-10-C"),
     report.beats(1, theirs, "AEA", "TENT", lead.loc["TENT"], still="BN", on="AEA's ResNet-20"),
+    report.beats(1, fully, "AEA", "TENT", lead.loc["TENT"], still="BN", on="Trained in full"),
+    report.beats(1, fully, "AEA", "SHOT", lead.loc["SHOT"], still="BN", on="Trained in full"),
     report.varies_no_more(21, whole, "AEA", "TENT", on="CIFAR-10-C", gate=gate, primary=True),
 )
 

@@ -35,8 +35,6 @@ severity = None
 seeds = None
 
 # %% tags=["hide-cell"]
-import pandas as pd
-
 from tta import report
 from tta.runs import Lab
 
@@ -82,91 +80,100 @@ runs |= tuned_runs(finish=False)
 # ## The result
 
 # %% tags=["hide-input"]
-rows = report.blocks(lab.records(runs))
+rows = report.blocks(lab.records(runs | tuned_runs(finish=True)))
 records = rows["main"]
 paper = report.published("aea", 9).rename(report.title)
 report.error_table(records, paper, imagenet)
 
 # %% tags=["remove-input"]
 lead = paper - paper.loc["AEA"]
-over_tent, thirds = report.margin(records, "AEA", "TENT"), report.thirds(records, "AEA", "TENT")
+over_tent = report.margin(records, "AEA", "TENT")
 ahead = sum(over_tent.only([name]).mean > 0 for name in over_tent.corruptions)
-ours = report.mean_errors(records)["mean"]
 report.checked(
     lab,
     f"""
-    AEA leads TENT by {over_tent:points}, where the paper has {lead.loc["TENT", "mean"]:.1f}. It is
-    ahead on {ahead} of {len(over_tent.corruptions)} corruptions. The direction is the paper's, but
-    these streams have {imagenet.images:,} images against its 50,000, and are too short for
-    [a verdict](verdict_rule). The lead grows from {thirds["first"].text()} in their first third to
-    {thirds["last"].text()} in their last.
-
-    Our images are also easier than the paper's: Source has {ours["Source"]:.1f} % error, against
-    {paper.loc["Source", "mean"]:.1f}. We did not tune the rate, so a part of the lead may be
-    [a longer step](aea_step_length).
+    **At the shared rate AEA leads TENT**, by {over_tent:points}, where the paper has
+    {lead.loc["TENT", "mean"]:.1f}. It is ahead on {ahead} of {len(over_tent.corruptions)}
+    corruptions. Our streams have {imagenet.images:,} images against the paper's 50,000, and
+    [a short stream favours AEA](aea_table_10_imagenet_short) in the paper too.
     """,
     over_tent.sign > 0,
-    thirds["first"].mean < thirds["last"].mean,
-    ours["Source"] < paper.loc["Source", "mean"],
 )
 
 # %% [markdown]
-# ## The paper's other rivals
+# ## Is it a longer step here too?
 #
-# At `reduced` scale, SHOT, Conjugate PL and SAR run only on a cheaper stand-in: four corruptions of
-# 1,000 photographs, each shown twice. The network has probably trained on those. At the other
-# scales the two tables have the same streams.
+# AEA's terms lengthen the gradient, and [on CIFAR](aea_step_length) that explains most of its lead.
 
 # %% tags=["hide-input"]
-report.error_table(rows["rivals"], paper, cheaper)
+on_four = rows["four"]
+report.error_table(on_four, paper, four)
+
+# %% tags=["remove-input"]
+shared = report.margin(on_four, "AEA", "TENT")
+tuned = report.margin(on_four, "AEA, tuned", "TENT, tuned")
+energy = report.margin(on_four, "AEA", "EM + LCS")
+rate = {label: row[0].run.method.options.get("lr") for label, row in on_four.items()}
+on_contrast = [
+    report.margin(on_four, f"{m}, tuned", m).only({"contrast"} & set(four.corruptions))
+    for m in ("TENT", "AEA")
+]
+report.checked(
+    lab,
+    f"""
+    **On average, it is.** On these four corruptions AEA's lead goes from {shared.text()} at the
+    shared rate to {tuned:points} when both are tuned.
+    TENT's best rate is {rate["TENT, tuned"]:g}, and AEA's {rate["AEA, tuned"]:g}.
+    One held-out corruption is a rough guide: on contrast, both do worse
+    at those rates than at the shared one.
+
+    At the shared rate, LCS gives most of the lead. Adding the energy term to it changes the
+    accuracy by {energy:points}.
+    """,
+    shared.sign > 0 == tuned.sign,
+    all(change.sign < 0 for change in on_contrast),
+    abs(energy.mean) < shared.mean / 4,
+)
+
+# %% tags=["hide-input"]
+axes = report.panels(height=2.4)
+axes.set_xscale("log")
+held_out = report.by_rate(rows["grid"])
+held_out["row"] = held_out.row.str.removesuffix(", tuned")
+report.lines(axes, held_out, "Learning rate", "accuracy", marker="o")
+report.figure(axes, "Accuracy on speckle noise by learning rate, over a whole stream.")
 
 # %% [markdown]
-# ## Without the JPEG step
+# ## The JPEG step
 #
 # ImageNet-C was saved as JPEG at quality 85, after it was corrupted. At severity 5, contrast leaves
 # an image about a dozen grey levels, and the compression removes much of what they show. We added
-# that step after seeing BN's error on contrast far below the paper's. Here is BN on the first
-# table's streams, with the step and without it. At `paper` scale both rows read the released files.
-
-# %% tags=["hide-input"]
-storage = rows["storage"]
-# One row at a time, because `report.errors` refuses rows whose images differ.
-stored = pd.concat(report.errors({label: row}) for label, row in storage.items())
-by_storage = stored.pivot_table("error", "row", "corruption", sort=False)
-by_storage.loc["BN, quoted"] = paper.loc["BN"]
-cells = by_storage.map("{:.1f}".format).rename(columns=lambda name: name.replace("_", " "))
-setting = " ".join(f"{label}: {report.caption({label: row})}" for label, row in storage.items())
-report.Table(
-    cells.rename_axis(index=None, columns=None),
-    f"Online error in %. The quoted row is the paper's own, on the released files. {setting}",
-    title="BN with the JPEG step and without it",
-    folded=setting,
-)
+# that step after seeing BN's error on contrast far below the paper's.
 
 # %% tags=["remove-input"]
-added = by_storage.loc["BN, as JPEG"] - by_storage.loc["BN, lossless"]
+with_it, without = (row[0].error for row in rows["storage"].values())
 report.checked(
     lab,
     f"""
-    The step adds {added.max():.1f} points of error on contrast, and at most
-    {added.drop(added.idxmax()).max():.1f} on the other corruptions.
+    On contrast, BN's error is {with_it:.1f} % with the step and {without:.1f} % without it. The
+    paper has {paper.loc["BN", "contrast"]:.1f}.
     """,
-    added.idxmax() == "contrast",
+    with_it > without,
 )
 
 # %% [markdown]
 # ## The claims
 #
-# Each of the paper's margins here is over the corruptions that we ran for it. A stream far shorter
-# than the paper's favours whichever method moves fastest.
+# Each of the paper's margins here is over the corruptions that we ran for it. The primary part has
+# the shared rate, as in the paper.
 
 # %% tags=["hide-input"]
+details = {"still": "BN", "on": "ImageNet-C"}
 report.verdicts(
     lab.scale,
-    report.beats(
-        14, records, "AEA", "TENT", lead.loc["TENT"], still="BN", on="ImageNet-C", primary=True
-    ),
-    report.beats(14, rows["rivals"], "AEA", "SAR", lead.loc["SAR"], still="BN", on="ImageNet-C"),
+    report.beats(14, records, "AEA", "TENT", lead.loc["TENT"], primary=True, **details),
+    report.beats(14, on_four, "AEA", "SAR", lead.loc["SAR"], **details),
+    report.beats(14, on_four, "AEA, tuned", "TENT, tuned", **details),
 )
 
 # %% tags=["remove-input"]

@@ -34,8 +34,6 @@ severity = None
 seeds = None
 
 # %% tags=["hide-cell"]
-import math
-
 import numpy as np
 
 from tta import report
@@ -45,7 +43,8 @@ lab = Lab.of("aea_table_10", globals())
 
 # %% [markdown]
 # An online method cannot know where its stream will end. So these are the runs of
-# [Table 9](aea_table_09_imagenet), scored on their start, in whole batches.
+# [Table 9](aea_table_09_imagenet), scored on their first 10,000 images, in whole batches. At
+# `reduced` scale a stream has fewer than that, and is scored whole.
 
 # %% tags=["runs"]
 imagenet = lab.benchmark("imagenet_c_in_ttab")
@@ -62,15 +61,16 @@ def on_first(count: int, rows: dict) -> dict:
     return {label: [record.first(count) for record in row] for label, row in rows.items()}
 
 
-rows, short = report.blocks(lab.records(runs)), lab.benchmark("imagenet_c_in_ttab_short")
-start = min(imagenet.images, math.ceil(short.images / imagenet.batch_size) * imagenet.batch_size)
-whole = rows["main"]
-records = on_first(start, whole)
+whole, short = lab.records(runs), lab.benchmark("imagenet_c_in_ttab_short")
+start = min(imagenet.images, short.batches * imagenet.batch_size)
+with_shot = report.common_part(on_first(start, whole))
+records = on_first(start, {label: row for label, row in whole.items() if label != "SHOT"})
 paper = report.published("aea", 10).rename(report.title)
 report.error_table(records, paper, short)
 
 # %% tags=["hide-input"]
-lengths = [batches * imagenet.batch_size for batches in range(1, imagenet.batches)] or [start]
+step = imagenet.batch_size * max(1, imagenet.batches // 20)
+lengths = [*range(step, imagenet.images, step), imagenet.images]
 pair = {"AEA": whole["AEA"], "TENT": whole["TENT"]}
 leads = [report.margin(on_first(length, pair), "AEA", "TENT") for length in lengths]
 mean, half_width = np.array([(lead.mean, lead.half_width) for lead in leads]).T
@@ -84,57 +84,46 @@ axes.set(xlabel="Images seen, n", ylabel="Δ(n), in points of error")
 report.figure(axes, "AEA's lead over TENT on the first n images, with its 95 % interval.")
 
 # %% tags=["remove-input"]
-early, in_all = (report.margin(part, "AEA", "TENT") for part in (records, whole))
+lead = paper - paper.loc["AEA"]
+ours, thirds = report.margin(records, "AEA", "TENT"), report.thirds(records, "AEA", "TENT")
 report.checked(
     lab,
     f"""
-    AEA leads TENT by {early:points} on the first {start:,} images, and by {in_all.text()} on all
-    {imagenet.images:,}. So our lead is larger on the longer stream. The paper's is smaller on
-    50,000 images than on 10,000, and these runs cannot say whether ours would be.
+    On {start:,} images AEA leads TENT by {ours:points}, and the paper has
+    {lead.loc["TENT", "mean"]:.1f} on 10,000. Our lead is still growing: it is
+    {thirds["first"].text()} in the first third of the stream, and {thirds["last"].text()} in the
+    last. The paper's falls again by 50,000 images, and these runs cannot say whether ours would.
     """,
-    0 < early.mean < in_all.mean,
+    ours.sign > 0,
+    (thirds["last"] - thirds["first"]).sign > 0,
 )
 
 # %% [markdown]
-# ## The paper's other rivals
+# ## SHOT
 #
-# As in Table 9, at `reduced` scale these run only on four corruptions of 1,000 photographs, which
-# the network has probably trained on.
+# The paper's closest rival here sees one corruption of each family.
 
 # %% tags=["hide-input"]
-rivals = on_first(start, rows["rivals"])
-report.error_table(rivals, paper, short)
+report.error_table(with_shot, paper, short)
 
 # %% [markdown]
 # ## The claims
 #
-# Both methods start as the same model, so {eq}`early-lead` must rise from zero before it can fall.
-# A short stream may see only the rise, which then says nothing against the paper.
+# Whether the lead is wider on the short stream is judged only where there is a longer one.
 
 # %% tags=["hide-input"]
-lead = paper - paper.loc["AEA"]
-over_tent = report.beats(
-    15,
-    records,
-    "AEA",
-    "TENT",
-    lead.loc["TENT"],
-    still="BN",
-    on="The start of ImageNet-C",
-    primary=True,
-)
-wider = report.margin(whole, "AEA", "TENT", lambda r: r.first(start).accuracy - r.accuracy)
-at_length = report.published("aea", 9)
-theirs = lead.loc["TENT"] - (at_length.loc["tent"] - at_length.loc["aea"])
-text = "AEA's lead over TENT is wider on the short stream than on the whole one"
-report.verdicts(
-    lab.scale,
-    over_tent,
-    report.beats(
-        15, rivals, "AEA", "SHOT", lead.loc["SHOT"], still="BN", on="The start of ImageNet-C"
-    ),
-    report.Claim(15, text, wider, theirs, gate=over_tent.gate),
-)
+details = {"still": "BN", "on": "A short stream of ImageNet-C"}
+claims = [
+    report.beats(15, records, "AEA", "TENT", lead.loc["TENT"], primary=True, **details),
+    report.beats(15, with_shot, "AEA", "SHOT", lead.loc["SHOT"], **details),
+]
+if start < imagenet.images:
+    wider = report.margin(whole, "AEA", "TENT", lambda r: r.first(start).accuracy - r.accuracy)
+    at_length = report.published("aea", 9)
+    theirs = lead.loc["TENT"] - (at_length.loc["tent"] - at_length.loc["aea"])
+    text = "AEA's lead over TENT is wider on the short stream than on the whole one"
+    claims.append(report.Claim(15, text, wider, theirs, gate=claims[0].gate))
+report.verdicts(lab.scale, *claims)
 
 # %% tags=["remove-input"]
 report.remake(lab)

@@ -151,8 +151,8 @@ assert ssm_weight(g_E, -g_S) == 0
 {"λ₁": f"{weight:.0e}", "share": round(weight * 10_000, 2)}
 
 # %% [markdown]
-# This is our derivation from the slides' formula. On our small networks [$r$ is
-# mostly large](retta_figure_lambda1), so this book judges whether the term is active by its share,
+# This is our derivation from the slides' formula. On blur and contrast [$r$ is
+# large](retta_figure_lambda1), so this book judges whether the term is active by its share,
 # and not by $\lambda_1$.
 #
 # ## TCC
@@ -181,5 +181,5 @@ z = torch.tensor([[5.001, 5.0]], requires_grad=True)
 #
 # $\mathcal{L}_\text{EM}$ is not TENT's loss but DeYO's {cite}`lee2024deyo`. It keeps the samples
 # whose entropy is low and whose prediction suffers when the image's tiles are shuffled, and it
-# weighs them. So the baseline for ReTTA's own terms is DeYO. [The guide](../guide/methods) lists
-# the choices that the slides leave open, and ours.
+# weighs them. So the baseline for ReTTA's own terms is DeYO. The slides leave three
+# choices open, and [the paper's Figure 2 decides](retta_readings) ours.

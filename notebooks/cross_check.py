@@ -67,6 +67,7 @@ runs["ImageNet"] = ordinary.runs("source")
 
 # %% tags=["hide-input"]
 rows = lab.records(runs)
+unadapted = {"Source": rows.pop("ImageNet")}
 theirs = pd.Series({"Source": 32.7, "TENT": 87.6, "ROID": 15.9})
 ours = report.mean_errors(rows)["mean"]
 difference = ours[theirs.index] - theirs
@@ -75,7 +76,7 @@ columns = {
     "Quoted": theirs.map("{:.1f}".format),
     "Difference": difference.map(lambda points: report.signed(points, 1)),
 }
-cells = pd.DataFrame(columns, index=list(runs)).fillna("–")
+cells = pd.DataFrame(columns, index=list(rows)).fillna("–")
 setting = report.caption(rows)
 notes = "Mean online error in %, lower is better; – marks a value that we lack."
 report.Table(cells, f"{notes} {setting}", title="Two code bases, one test", folded=setting)
@@ -108,6 +109,30 @@ report.checked(
 
 # %% tags=["hide-input"]
 report.error_table(rows)
+
+# %% [markdown]
+# ## Our ImageNet stand-in
+#
+# We have 5,579 of ImageNet's validation images. The first 2,500 are ordinary ones. Other people
+# chose the rest, and they are easier, so the whole sample is easier than ImageNet. Here is the
+# unadapted ResNet-50 on the ordinary ones under our corruptions, beside the row that ReTTA's
+# Table 1 has for the official files.
+
+# %% tags=["hide-input"]
+official = report.published("retta", 1).rename(report.title)
+report.accuracy_table(unadapted, official, ordinary)
+
+# %% tags=["remove-input"]
+ours = report.errors(unadapted).groupby("corruption").accuracy.mean()
+apart = (ours - official.loc["Source"]).abs()
+report.checked(
+    lab,
+    f"""
+    The mean is {ours.mean():.1f} %, against {official.loc["Source", "mean"]:.1f}. No corruption is
+    more than {apart.max():.1f} points from its official value; the furthest is
+    {apart.idxmax().replace("_", " ").replace("jpeg", "JPEG")}.
+    """,
+)
 
 # %% tags=["remove-input"]
 report.remake(lab)

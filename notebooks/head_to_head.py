@@ -50,9 +50,9 @@ lab = Lab.of("head_to_head", globals())
 #
 # All contenders get the same model, images, order and optimiser, and differ in nothing but the
 # method and its rate. Beside the two papers' methods are their baselines, and two later ones, ROID
-# {cite}`marsden2024roid` and CMF {cite}`lee2024cmf`. ReTTA comes with [each sign](chapter_notes) of
-# its score matching. "DeYO + TCC" is ReTTA without that term, and "DeYO + SFEA" lends DeYO AEA's
-# energy term.
+# {cite}`marsden2024roid` and CMF {cite}`lee2024cmf`. "DeYO + TCC" is ReTTA without its score
+# matching, and "DeYO + SFEA" lends DeYO AEA's energy term. ReTTA is costly to tune, so it and
+# "DeYO + TCC" play only on the mild stream.
 #
 # The mild stream uses our BatchNorm network, on CIFAR-100-C. Label shift defeats batch statistics
 # whatever the loss, so it uses the GroupNorm network of [ReTTA's Table
@@ -68,6 +68,10 @@ SGD = {"optimizer": "sgd"}
 contenders = {report.title(name): (name, SGD) for name in methods} | {
     "DeYO + TCC": ("retta", SGD | {"ssm_weight": 0}),
     "DeYO + SFEA": ("deyo", SGD | {"sfea_weight": 1.0}),
+}
+playing = {
+    "Mild": contenders,
+    "Label shift": {label: each for label, each in contenders.items() if each[0] != "retta"},
 }
 
 
@@ -86,7 +90,7 @@ TUNED_ON = {"Mild": HELD_OUT[:1], "Label shift": HELD_OUT}
 
 def tuned(stream: str, finish: bool) -> Tuning:
     held_out = streams[stream].replace(corruptions=TUNED_ON[stream])
-    return lab.tuning(held_out, contenders, FIRST_GRID[stream], finish)
+    return lab.tuning(held_out, playing[stream], FIRST_GRID[stream], finish)
 
 
 # %% [markdown]
@@ -154,7 +158,9 @@ by_rate("Mild")
 by_rate("Label shift")
 
 # %% tags=["hide-input"]
-cells = pd.DataFrame({s: {c: f"{best[s][c]['lr']:g}" for c in contenders} for s in streams})
+cells = pd.DataFrame({s: {c: f"{best[s][c]['lr']:g}" for c in playing[s]} for s in streams}).fillna(
+    "–"
+)
 notes = "The rate with the best mean accuracy on the held-out corruptions."
 report.Table(cells, notes, title="Each method's tuned learning rate")
 
@@ -175,13 +181,16 @@ report.accuracy_table(rows["Label shift"], benchmark=streams["Label shift"])
 
 # %% tags=["hide-input"]
 pairs = [("AEA, untuned", "TENT, untuned"), ("AEA", "TENT")]
-pairs += [(ours, rival) for ours in (PRINTED, CORRECTED) for rival in ("AEA", "DeYO", "DeYO + TCC")]
+pairs += [("ReTTA", rival) for rival in ("AEA", "DeYO", "DeYO + TCC")]
 pairs += [("DeYO + TCC", "DeYO"), ("DeYO + SFEA", "DeYO")]
 pairs += [(label, "TENT") for label in ("EATA", "SAR", "DeYO", "ROID", "CMF")]
-lead = {s: {pair: report.margin(rows[s], *pair) for pair in pairs} for s in streams}
+lead = {
+    s: {pair: report.margin(rows[s], *pair) for pair in pairs if pair[0] in rows[s]}
+    for s in streams
+}
 cells = pd.DataFrame({s: {" over ".join(p): str(m) for p, m in lead[s].items()} for s in streams})
 notes = "Points of accuracy, ± the 95 % interval. None is corrected for the number of comparisons."
-report.Table(cells, notes, title="Paired differences")
+report.Table(cells.fillna("–"), notes, title="Paired differences")
 
 # %% [markdown]
 # AEA's title promises a faster start. Here is its lead over TENT in each third of the mild stream.
@@ -228,15 +237,17 @@ report.checked(
 clocks = {stream: lab.records(timing(stream, tunings[stream])) for stream in streams}
 steps = {s: report.by_batch(clocks[s]).groupby("row", sort=False).step.median() for s in streams}
 cost = {s: seconds / seconds["TENT"] for s, seconds in steps.items()}
-scores = {s: report.mean_errors(rows[s]).loc[list(contenders)] for s in streams}
-axes = report.panels(2, rows=2, height=2.5, width_ratios=[3, 2], sharey=True)
+scores = {s: report.mean_errors(rows[s]).loc[list(playing[s])] for s in streams}
+axes = report.panels(2, rows=2, height=2.5, width_ratios=[3, 2], sharey="row")
 for (accuracy, time), stream in zip(axes, streams, strict=True):
     accuracy.axvline(0, color="grey", linewidth=0.8)
-    for label in contenders:
+    for label in playing[stream]:
         over, hue = report.margin(rows[stream], label, "TENT"), report.colour(label)
         accuracy.errorbar(over.mean, label, xerr=over.half_width, fmt="o", color=hue)
         time.bar_label(time.barh(label, cost[stream][label], color=hue), fmt="%.1f", padding=2)
-    accuracy.set(xlabel="Lead over TENT (points)", title=stream, ylim=(len(contenders) - 0.4, -0.6))
+    accuracy.set(
+        xlabel="Lead over TENT (points)", title=stream, ylim=(len(playing[stream]) - 0.4, -0.6)
+    )
     time.set(xlabel="Time for a step (TENT = 1)", xmargin=0.15)
 report.figure(
     axes,
@@ -262,12 +273,15 @@ def outcome(stream: str, *pair: str) -> str:
 
 
 def answer(question: str, *pair: str) -> str:
-    lines = [f"- **{question}**", *(f"  - {s}: {outcome(s, *pair)}." for s in streams)]
+    lines = [
+        f"- **{question}**",
+        *(f"  - {s}: {outcome(s, *pair)}." for s in streams if pair in lead[s]),
+    ]
     return "\n".join(lines)
 
 
 def advice(stream: str) -> str:
-    errors = scores[stream].loc[[*map(report.title, methods), PRINTED, CORRECTED], "mean"]
+    errors = scores[stream]["mean"].reindex([*map(report.title, methods)])
     top, *others = errors.dropna().sort_values().index
     level = [label for label in others if report.margin(rows[stream], top, label).sign == 0]
     found = f"{top} is the most accurate, at {cost[stream][top]:.1f} times TENT's time"
@@ -277,10 +291,9 @@ def advice(stream: str) -> str:
 answers = [
     answer("Does AEA beat TENT at the one rate that both are given?", *pairs[0]),
     answer("Does it once both rates are tuned?", "AEA", "TENT"),
-    answer("Does ReTTA, as printed, beat DeYO?", PRINTED, "DeYO"),
+    answer("Does ReTTA beat DeYO?", "ReTTA", "DeYO"),
     answer("Does TCC alone improve DeYO?", "DeYO + TCC", "DeYO"),
-    answer("Does score matching add to that, as printed?", PRINTED, "DeYO + TCC"),
-    answer("Does it with the corrected sign?", CORRECTED, "DeYO + TCC"),
+    answer("Does score matching add to that?", "ReTTA", "DeYO + TCC"),
     answer("Does SFEA help on top of DeYO?", "DeYO + SFEA", "DeYO"),
     "- **Which is the most accurate?**",
     *(f"  - {stream}: {advice(stream)}." for stream in streams),
@@ -289,7 +302,10 @@ report.Prose("\n".join(answers))
 
 # %% tags=["remove-input"]
 lowest = min(lr for _, lr in tried["Label shift"])
-at_lowest = {label: report.amount(tried["Label shift"][label, lowest]).mean for label in contenders}
+at_lowest = {
+    label: report.amount(tried["Label shift"][label, lowest]).mean
+    for label in playing["Label shift"]
+}
 report.checked(
     lab,
     """

@@ -46,18 +46,18 @@ lab = Lab.of("retta_figure_energy_entropy", globals())
 #
 # The paper's count of right answers matches its variant on SAR and not its default on DeYO, so that
 # is the ReTTA here. The images are probed after the stream; the slides do not say when theirs were.
-# ReTTA has [the printed sign](chapter_notes), with which score matching is active on this network.
+# The network and the two corruptions are the paper's.
 
 # %% tags=["runs"]
-stream = lab.benchmark("imagenet_c", "scatter")
+in_the_paper = lab.benchmark("imagenet_c", "scatter").corruptions
+stream = lab.benchmark("imagenet_c", "baseline").replace(corruptions=in_the_paper)
 after = stream.probing("confidence", after=[stream.batches])
 runs = {
     "Source": stream.probing("confidence", after=[0]).runs("source"),
     "SAR": after.runs("sar"),
     "ReTTA": after.runs("retta", base="sar"),
 }
-one_seed = stream.replace(seeds=stream.seeds[:1])
-gate_runs = {"SAR": one_seed.runs("sar"), "Source": one_seed.runs("source")}
+gate_runs = {"SAR": stream.runs("sar"), "Source": stream.runs("source")}
 
 # %% [markdown]
 # ## The result
@@ -111,7 +111,9 @@ energies = frame.groupby("row").energy.mean()
 report.Prose(f"""
 For scale, SAR lowers the mean energy by {energies["Source"] - energies["SAR"]:.2f} nats from
 Source's, batch statistics included, and ReTTA's terms by another
-{energies["SAR"] - energies["ReTTA"]:.2f}.
+{energies["SAR"] - energies["ReTTA"]:.2f}. Score matching's part of the step is
+{100 * report.ssm_share(records["ReTTA"]):.1f} % as long as entropy's, and [the gate](verdict_rule)
+asks for 5.
 """)
 
 # %% tags=["remove-input"]

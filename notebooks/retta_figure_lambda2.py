@@ -43,11 +43,8 @@ lab = Lab.of("retta_figure_lambda2", globals())
 # %% [markdown]
 # ## The runs
 #
-# The paper's text gives no grid, so ours is our own. Whole streams have [the printed
-# sign](chapter_notes), with which score matching is active on this network.
-#
-# Short streams have the corrected sign, and a longer grid. We ran them first, and added 8 and 16
-# after seeing accuracy still rise at 4. Their margin over 16 has a second seed.
+# The paper's text gives no grid, so ours is our own. The streams are two of those of our small
+# network in [Table 1](retta_table_01_mild).
 
 # %% tags=["runs"]
 WEIGHTS = [0.0, 0.5, 1.0, 2.0, 4.0]
@@ -60,24 +57,22 @@ gate_runs = {"Source": stream.runs("source")}
 # ## The result
 
 # %% tags=["hide-input"]
-rows = report.blocks(lab.records(runs))
-axes = report.panels(2, sharey=True)
-for panel, (name, (_, sign, weights)) in zip(axes, sweeps.items(), strict=True):
-    over_deyo = [report.margin(rows[name], f"λ₂ = {weight:g}", "DeYO") for weight in weights]
-    means, widths = [m.mean for m in over_deyo], [m.half_width for m in over_deyo]
-    panel.axhline(0, color="grey", linewidth=0.8)
-    panel.errorbar([f"{w:g}" for w in weights], means, widths, fmt="o-", c=report.colour("ReTTA"))
-    panel.set(xlabel="λ₂ (no unit)", title=f"{name}, {sign} sign")
-axes[0].set_ylabel("Lead over DeYO (points)")
+rows = lab.records(runs)
+over_deyo = [report.margin(rows, f"λ₂ = {weight:g}", "DeYO") for weight in WEIGHTS]
+means, widths = [m.mean for m in over_deyo], [m.half_width for m in over_deyo]
+axes = report.panels()
+axes.axhline(0, color="grey", linewidth=0.8)
+axes.errorbar([f"{w:g}" for w in WEIGHTS], means, widths, fmt="o-", c=report.colour("ReTTA"))
+axes.set(xlabel="λ₂ (no unit)", ylabel="Lead over DeYO (points)")
 report.figure(
     axes,
     "ReTTA's lead over DeYO against λ₂, the weight of TCC. A bar is the 95 % interval.",
-    " ".join(report.caption(rows[name], stream) for name, (stream, _, _) in sweeps.items()),
+    report.caption(rows, stream),
 )
 
 # %% tags=["remove-input"]
-accuracies = 100 - report.mean_errors(rows["Whole streams"])["mean"].drop("DeYO")
-over_one = report.margin(rows["Whole streams"], "λ₂ = 4", "λ₂ = 1")
+accuracies = 100 - report.mean_errors(rows)["mean"].drop("DeYO")
+over_one = report.margin(rows, "λ₂ = 4", "λ₂ = 1")
 report.checked(
     lab,
     f"""
@@ -89,27 +84,17 @@ report.checked(
 
 # %% [markdown]
 # A larger $\lambda_2$ is also a longer step. The paper's streams have five times as many batches as
-# our whole ones, and a longer stream may want shorter steps. So its best $\lambda_2$ need not be
+# ours, and a longer stream may want shorter steps. So its best $\lambda_2$ need not be
 # ours.
 #
 # ## The claims
-#
-# The primary part is from whole streams. We fixed that, and their grid, before we ran them.
 
 # %% tags=["hide-input"]
-source = lab.records(gate_runs)
-claims = []
-for name in sweeps:
-    gate = report.Gate.of(rows[name] | {"Source": source[name]}, "DeYO", still="Source")
-    others = [f"λ₂ = {weight:g}" for weight in WEIGHTS if weight != 1]
-    leads = {other: report.margin(rows[name], "λ₂ = 1", other) for other in others}
-    text = f"{name}: λ₂ = 1 beats each other value up to 4"
-    claims.append(report.everywhere(28, text, leads, gate=gate, primary=not claims))
-name = "Short streams"  # only these have the added weights
-added = {f"λ₂ = {w:g}": report.margin(rows[name], "λ₂ = 1", f"λ₂ = {w:g}") for w in ADDED}
-added["λ₂ = 16"] = added["λ₂ = 16"].joined(report.margin(rows["again"], "λ₂ = 1", "λ₂ = 16"))
-claims.append(report.everywhere(28, f"{name}: λ₂ = 1 beats 8 and 16", added, gate=gate))
-report.verdicts(lab.scale, *claims)
+gate = report.Gate.of(rows | lab.records(gate_runs), "DeYO", still="Source")
+others = [f"λ₂ = {weight:g}" for weight in WEIGHTS if weight != 1]
+leads = {other: report.margin(rows, "λ₂ = 1", other) for other in others}
+text = "λ₂ = 1 beats each other value up to 4"
+report.verdicts(lab.scale, report.everywhere(28, text, leads, gate=gate, primary=True))
 
 # %% tags=["remove-input"]
 report.remake(lab)

@@ -46,8 +46,7 @@ lab = Lab.of("retta_figure_projections", globals())
 # %% [markdown]
 # ## The runs
 #
-# These have [the printed sign](chapter_notes) of the curvature, with which score matching is active
-# on this network.
+# These are two of the streams of our small network in [Table 1](retta_table_01_mild).
 
 # %% tags=["runs"]
 mild = lab.benchmark("mild", "grid")

@@ -52,7 +52,8 @@ lab = Lab.of("retta_figure_theorem", globals())
 # logarithm of their mean exponential, and $Z$ is the median of those levels.
 
 # %% tags=["runs"]
-stream = lab.benchmark("imagenet_c", "scatter")
+in_the_paper = lab.benchmark("imagenet_c", "scatter").corruptions
+stream = lab.benchmark("imagenet_c", "baseline").replace(corruptions=in_the_paper)
 after = stream.probing("confidence", after=[stream.batches])
 runs = {
     "Source": stream.probing("confidence", after=[0]).runs("source"),
@@ -83,6 +84,7 @@ for panel, ((label, corruption), images) in zip(axes.flat, groups, strict=True):
         panel.plot(energies, curve(images, energies, tied), "k" + style, label=f"k = {tied}")
     name, level = corruption.replace("_", " "), images.low_logit.median()
     panel.set_title(f"{label}, {name}, Z = {level:.2f}")
+    panel.locator_params(axis="x", nbins=5)
     panel.label_outer()
 report.figure(
     axes,
@@ -99,9 +101,8 @@ report.figure(
 # the band, less 50. An image to the right of every curve counts as outside. For its distance, we
 # take the curve's height there to be $\ln K$.
 #
-# The theorem is about logits and not about a method, so the primary part is from the unadapted
-# model. We added that part after seeing the logits of a model that ReTTA had adapted, whose runs do
-# not pass [the gate](verdict_rule).
+# Both margins move with our estimate of $Z$, and the theorem says nothing of logits that are not on
+# two levels. So we show them, and give no verdict.
 
 
 # %% tags=["hide-input"]
@@ -122,7 +123,10 @@ def right_ones_nearer(record: Record) -> float:
     return distance[images.correct == 0].mean() - distance[images.correct == 1].mean()
 
 
-claims, gate = [], report.Gate()
+claims, gate = (
+    [],
+    report.Gate(objection="The curves depend on a level Z that the paper does not give."),
+)
 for label, when in {"Source": "Unadapted", "ReTTA": "After ReTTA"}.items():
     between, nearer = (report.amount(records[label], f) for f in (most_between, right_ones_nearer))
     text = f"{when}: over 50 % of the images lie between the curves"

@@ -47,8 +47,7 @@ lab = Lab.of("retta_figure_zoom_fog", globals())
 # %% [markdown]
 # ## The runs
 #
-# The network is the one that passed the gate of [Table 2](retta_table_02_label_shift). Score
-# matching has [the sign that the slides print](chapter_notes), with which it is active there.
+# The network is the one that passed the gate of [Table 2](retta_table_02_label_shift).
 
 # %% tags=["runs"]
 stream = lab.benchmark("label_shift_gn_cifar10", "zoom_fog")
@@ -57,9 +56,8 @@ runs = {report.title(name): stream.runs(name) for name in ["source", "tent", "de
 # %% [markdown]
 # ## The result
 #
-# These are two streams under label shift, and ReTTA has the sign as printed. Classes differ in
-# difficulty, and each seed meets them in another order. The lower panels remove that by subtracting
-# Source on the same batches.
+# These are two streams under label shift. Classes differ in difficulty, and each seed meets them
+# in another order. The lower panels remove that by subtracting Source on the same batches.
 
 # %% tags=["hide-input"]
 records = lab.records(runs)

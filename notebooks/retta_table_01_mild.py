@@ -39,27 +39,27 @@ seeds = None
 import pandas as pd
 
 from tta import report
-from tta.runs import HELD_OUT, Lab
+from tta.runs import FAMILIES, Lab
 
 lab = Lab.of("retta_table_01", globals())
 
 # %% [markdown]
 # ## The runs
 #
-# The paper's data is ImageNet-C. At `reduced` scale CIFAR-100-C stands in, with the entropy
-# thresholds scaled to its class count and DeYO's 4 × 4 tiles to its images. EATA's Fisher term is
-# then off. ReTTA has no public code, and the slides leave choices open. We average both added terms
-# over the samples that DeYO keeps. "ReTTA, as printed" has [the slides' sign](chapter_notes) for
-# the curvature in score matching, and "ReTTA, corrected" has that of Song et al.
+# ReTTA has no public code, so we run [the reading](retta_readings) of its formulas that gives the
+# paper's Figure 2. "DeYO + TCC" is ReTTA with no score matching.
 #
-# The main rows see whole streams of all fifteen corruptions. Two costly methods see less: TEA
-# {cite}`yuan2024tea` one corruption of each family, and MEMO {cite}`zhang2022memo` a few batches.
-# Two networks that other people trained follow: a ResNet-56, and the paper's own ResNet-50.
+# The main table has the paper's ResNet-50. At `reduced` scale it sees four corruptions, on all of
+# which the paper has ReTTA ahead of DeYO.
+#
+# Two CIFAR-100 networks stand in for the rest, with the entropy thresholds scaled to their class
+# count, and EATA's Fisher term off. TEA {cite}`yuan2024tea` and MEMO {cite}`zhang2022memo` are
+# costly, and see less.
 
 # %% tags=["runs"]
 FOUR = ["gaussian_noise", "defocus_blur", "contrast", "jpeg_compression"]
 imagenet = lab.benchmark("imagenet_c", "baseline")
-if lab.as_in_book:
+if lab.scale == "reduced" and not lab.corruptions:
     imagenet = imagenet.replace(corruptions=FOUR)
 whole, four, few = (lab.benchmark("mild", b) for b in ("baseline", "sweep", "few_batches"))
 resnet56 = lab.benchmark("mild_resnet56", "sweep")
@@ -81,41 +81,85 @@ for block in ("imagenet", "whole", "resnet56"):
 # %% [markdown]
 # ## The result
 #
-# ReTTA has a row for [each sign](chapter_notes) of one of its terms. The quoted rows are on other
-# data and another network, so compare their order and not their level. The quoted AEA row is from
-# AEA's own Table 9, which has another set-up.
+# The network is the paper's own. The quoted AEA row is from AEA's Table 9, which has
+# [another set-up](chapter_notes).
 
 # %% tags=["hide-input"]
 rows = report.blocks(lab.records(runs))
-paper: pd.DataFrame = report.published("retta", 1).rename(report.title)
-report.accuracy_table(rows["whole"], paper.rename({"ReTTA": PRINTED}), whole)
+paper = report.published("retta", 1).rename(report.title)
+report.accuracy_table(rows["imagenet"], paper, imagenet)
 
 # %% tags=["remove-input"]
-as_printed, corrected = (report.margin(rows["whole"], r, "DeYO") for r in (PRINTED, CORRECTED))
-between = report.margin(rows["whole"], PRINTED, CORRECTED)
+PAIRS = [("ReTTA", "DeYO"), ("DeYO + TCC", "DeYO"), ("ReTTA", "DeYO + TCC")]
+both, tcc, ssm = (report.margin(rows["imagenet"], *pair) for pair in PAIRS)
+theirs = (paper.loc["ReTTA"] - paper.loc["DeYO"])[both.corruptions]
 report.checked(
     lab,
     f"""
-    On our network ReTTA is a little ahead of DeYO with either sign: by {as_printed:points} as
-    printed, and by {corrected:points} corrected. The corrected sign leaves score matching almost
-    off, so that gain comes from TCC. We cannot tell the two rows apart ({between:points}), so these
-    runs do not show that score matching adds to it.
+    **On the paper's network, we cannot tell ReTTA from DeYO.** Its margin is {both:points}, which
+    excludes the paper's {theirs.mean():.2f} on these corruptions. TCC alone changes the accuracy by
+    {tcc.text()}, and score matching on top of it by {ssm.text()}.
+
+    Our streams have {imagenet.images:,} images against the paper's 50,000, and one seed. A term
+    could slow the start of a stream, and still help by its end.
     """,
-    as_printed.sign == corrected.sign == 1,
-    between.sign == 0,
-    report.ssm_share(rows["whole"][CORRECTED]) < 0.01,
+    both.sign == 0 and both.high < theirs.mean(),
 )
 
+# %% [markdown]
+# ### Noise apart from the rest
+#
+# [Score matching has its full weight on noise](retta_figure_lambda1), so a gain should show there.
+
+# %% tags=["hide-input"]
+NETWORKS = {"imagenet": "ResNet-50", "whole": "Our ResNet-26", "resnet56": "ResNet-56"}
+cells = {}
+for block, network in NETWORKS.items():
+    margins = {" over ".join(pair): report.margin(rows[block], *pair) for pair in PAIRS}
+    names = blocks[block][0].corruptions
+    noises = [name for name in names if name in FAMILIES["noise"]]
+    for part, chosen in {"noise": noises, "the rest": set(names) - set(noises)}.items():
+        if chosen:
+            cells[f"{network}, {part}"] = {k: m.only(chosen).text() for k, m in margins.items()}
+report.Table(
+    pd.DataFrame(cells).T,
+    "Points of accuracy, ± the 95 % interval. None is corrected for the number of comparisons.",
+    title="What each term adds, on noise and on the other corruptions",
+)
+
+# %% [markdown]
+# ## The stand-ins
+#
+# Our ResNet-26 sees all fifteen corruptions of CIFAR-100. The quoted rows are on other data and
+# another network, so compare their order and not their level.
+
+# %% tags=["hide-input"]
+report.accuracy_table(rows["whole"], paper, whole)
+
+# %% [markdown]
+# chenyaofo published a deeper network for CIFAR-100, a ResNet-56.
+
+# %% tags=["hide-input"]
+report.accuracy_table(rows["resnet56"], benchmark=resnet56)
+
 # %% tags=["remove-input"]
-works = report.margin(rows["held out"], "DeYO", "Source")
+ours, deeper = (report.margin(rows[block], "ReTTA", "DeYO") for block in ("whole", "resnet56"))
+added = [report.margin(rows[block], "ReTTA", "DeYO + TCC") for block in ("whole", "resnet56")]
+NOISES = set(FAMILIES["noise"])
+on_noise = [margin.only(NOISES & set(margin.corruptions)) for margin in added]
+elsewhere = [margin.only(set(margin.corruptions) - NOISES) for margin in added]
 report.checked(
     lab,
     f"""
-    On the three corruptions that no table tests, DeYO leads Source by {works:points}, so this
-    network passes the gate. That lead includes what batch statistics give with no learning. We
-    checked it after ReTTA had run.
+    ReTTA's margin over DeYO is {ours:points} on our ResNet-26, and {deeper.text()} on the
+    ResNet-56. **Those means hide a split.** On noise ReTTA beats DeYO with both networks, as the
+    paper expects. Score matching's own part of that is clear on the ResNet-56
+    ({on_noise[1].text()}), and not on ours ({on_noise[0].text()}). On the other corruptions it
+    costs accuracy with both ({elsewhere[1].text()} and {elsewhere[0].text()}).
     """,
-    works.sign > 0,
+    all(margin.only(NOISES & set(margin.corruptions)).sign > 0 for margin in (ours, deeper)),
+    [margin.sign for margin in on_noise] == [0, 1],
+    all(margin.sign < 0 for margin in elsewhere),
 )
 
 # %% [markdown]
@@ -152,112 +196,23 @@ part = report.common_part(rows["whole"] | rows["few"])
 report.accuracy_table(part, benchmark=few)
 
 # %% [markdown]
-# ### A deeper network
-#
-# chenyaofo published this ResNet-56 for CIFAR-100. "DeYO + TCC" is ReTTA with no score matching.
-
-# %% tags=["hide-input"]
-report.accuracy_table(rows["resnet56"], benchmark=resnet56)
-
-# %% tags=["remove-input"]
-deeper, passed = rows["resnet56"], report.margin(rows["resnet56, held out"], "DeYO", "Source")
-behind = {label: report.margin(deeper, label, "DeYO") for label in SIGNS}
-report.checked(
-    lab,
-    f"""
-    This network passes the gate too: on the held-out corruptions DeYO leads Source by
-    {passed:points}. But here ReTTA is behind DeYO. Its margin is {behind[PRINTED]:points} as
-    printed, and {behind[CORRECTED]:points} corrected. The corrected sign leaves score matching off,
-    so that loss comes from TCC. All rows share one rate, and we tried no other.
-    """,
-    passed.sign > 0,
-    *(margin.sign < 0 for margin in behind.values()),
-    report.ssm_share(deeper[CORRECTED]) < 0.001,
-)
-
-# %% [markdown]
-# ### The paper's own network
-#
-# This is the ResNet-50 on which the paper ran [its rule for λ₁](retta_figure_lambda1). Our streams
-# are far shorter than its 50,000 images, and our batches are a quarter of its size. The first table
-# has every ImageNet photograph that we could get, stored as JPEG like the released files.
-
-# %% tags=["hide-input"]
-report.accuracy_table(rows["as jpeg"], benchmark=as_jpeg)
-
-# %% tags=["remove-input"]
-longer = rows["as jpeg"]
-without = {label: report.margin(longer, label, "DeYO + TCC") for label in SIGNS}
-on_noise = (paper.loc["ReTTA"] - paper.loc["DeYO"])["gaussian_noise"]
-report.checked(
-    lab,
-    f"""
-    Here score matching costs accuracy. ReTTA's margin over DeYO + TCC is {without[PRINTED]:points}
-    as printed, and {without[CORRECTED]:points} corrected. Most of that is lost on Gaussian noise,
-    where the paper has ReTTA {on_noise:.1f} points ahead of DeYO. These streams are too short for
-    [a verdict](verdict_rule): a term could slow the start of a stream, and still help by its end.
-    """,
-    *(margin.sign < 0 for margin in without.values()),
-    *(m.only(["gaussian_noise"]).mean < m.mean for m in without.values()),
-)
-
-# %% [markdown]
-# The next table has more corruptions and more rivals, but fewer images, and no JPEG step.
-
-# %% tags=["hide-input"]
-report.accuracy_table(rows["imagenet"], benchmark=imagenet)
-
-# %% tags=["remove-input"]
-shorter = report.margin(rows["imagenet"], CORRECTED, "DeYO")
-report.checked(
-    lab,
-    f"On these shorter streams we cannot tell ReTTA from DeYO ({shorter:points}).",
-    shorter.sign == 0,
-)
-
-# %% [markdown]
 # ## The claims
 #
-# The primary part has all fifteen corruptions, and the sign as printed, since that is the paper's
-# own formula. When we fixed that, we had seen both signs on four of the corruptions, and the
-# corrected one on the start of all fifteen.
+# The primary part has the paper's own network.
 
 # %% tags=["hide-input"]
-RIVALS = ("DeYO", "EATA", "TENT", "AEA")
-parts = [("whole", label, rival) for label in SIGNS for rival in RIVALS]
-parts += [(block, label, "DeYO") for block in ("resnet56", "as jpeg") for label in SIGNS]
-parts += [("imagenet", CORRECTED, rival) for rival in RIVALS if rival in rows["imagenet"]]
-names = {
-    "whole": "Whole streams",
-    "resnet56": "ResNet-56",
-    "as jpeg": "The paper's network, longer streams",
-    "imagenet": "The paper's network",
-}
+rivals = {"imagenet": ["DeYO", "TENT", "AEA"], "whole": ["DeYO", "EATA"], "resnet56": ["DeYO"]}
 claims = []
-for block, label, rival in parts:
-    ours, theirs = report.margin(rows[block], label, rival), paper.loc["ReTTA"] - paper.loc[rival]
-    gate = report.Gate.of(rows[block], rival, still="Source")
-    text = f"{names[block]}: {label}, beats {rival}"
-    claims.append(report.Claim(22, text, ours, theirs, gate=gate, primary=not claims))
+for block, network in NETWORKS.items():
+    for rival in rivals[block]:
+        details = {"still": "Source", "on": network, "primary": not claims}
+        theirs = paper.loc["ReTTA"] - paper.loc[rival]
+        claims.append(report.beats(22, rows[block], "ReTTA", rival, theirs, **details))
 trails, theirs = report.margin(rows["four"], "TENT", "TEA"), paper.loc["TENT"] - paper.loc["TEA"]
 gate = report.Gate.of(rows["four"], "TENT", still="Source")
 text = "On a shuffled stream, TEA trails TENT"
 claims.append(report.Claim(23, text, trails, theirs, gate=gate, primary=True))
 report.verdicts(lab.scale, *claims)
-
-# %% tags=["remove-input"]
-shares = {label: 100 * report.ssm_share(rows["whole"][label]) for label in SIGNS}
-quoted_lead = paper.loc["AEA", "mean"] - paper.loc["TENT", "mean"]
-report.Prose(f"""
-On our own network, score matching's part of the step is {shares[PRINTED]:.0f} % as long as
-entropy's with the printed sign, and {shares[CORRECTED]:.1f} % with the corrected one. Where it is
-near zero, a row is DeYO with TCC, and says nothing of the energy term.
-[Table 3](retta_table_03_terms) has what the term adds on the other networks.
-
-The paper's AEA row was not run beside its others. It is {report.signed(quoted_lead)} points from
-the paper's TENT, while on our whole streams AEA's lead over TENT is
-{report.margin(rows["whole"], "AEA", "TENT"):points}.
-""")
 
 # %% [markdown]
 # All rows share one learning rate, and the losses differ in scale. [Head to head](head_to_head)

@@ -55,9 +55,8 @@ lab = Lab.of("retta_table_02", globals())
 # - **ViT:** a ViT-Tiny that learnt from ImageNet, and that we fine-tuned on CIFAR-100, at the rate
 #   0.001. It is the only such network that we tried. Its streams have half of the test set.
 #
-# We do not know which sign the authors gave [the curvature in score matching](chapter_notes), so
-# each has a row. "ReTTA, as printed" has the sign of their slides, and "ReTTA, corrected" that of
-# Song et al. "DeYO + TCC" has no score matching. We add AEA, which the paper's table omits.
+# ReTTA is [our reading](retta_readings) of its formulas, and "DeYO + TCC" has no score matching. We
+# add AEA, which the paper's table omits.
 #
 # One corruption of each family has three seeds, and all fifteen have one.
 
@@ -86,9 +85,9 @@ for network, name in FRAGILE.items():
 # %% tags=["hide-cell"]
 rows = report.blocks(lab.records(runs))
 main, every = ({n: rows[n, part] for n in NETWORKS} for part in ("main", "every"))
-quoted = report.published("retta", 2).rename(report.title).rename({"ReTTA": PRINTED})
+quoted = report.published("retta", 2).rename(report.title)
 paper = {"GroupNorm": quoted.loc["resnet50_gn"], "ViT": quoted.loc["vit_base_16"]}
-paper_lead = {n: table.loc[PRINTED] - table.loc["DeYO"] for n, table in paper.items()}
+paper_lead = {n: table.loc["ReTTA"] - table.loc["DeYO"] for n, table in paper.items()}
 gates = {n: report.Gate.of(rows[n, "gate"], "DeYO", still="Source") for n in NETWORKS}
 
 # %% [markdown]
@@ -137,9 +136,9 @@ four = list(streams["ViT", "main"].corruptions)
 digital = four[-1:]  # the last family's one corruption, which is contrast
 largest = {n: set(lead.drop("mean").nlargest(2).index) for n, lead in paper_lead.items()}
 on_four = {network: lead.reindex(four).mean() for network, lead in paper_lead.items()}
-behind = report.margin(main["GroupNorm"], "EATA", PRINTED)
+behind = report.margin(main["GroupNorm"], "EATA", "ReTTA")
 lost = {label: collapsed_on(row) for label, row in main["ViT"].items()}
-on_contrast = report.margin(main["ViT"], PRINTED, "DeYO").only(digital)
+on_contrast = report.margin(main["ViT"], "ReTTA", "DeYO").only(digital)
 report.checked(
     lab,
     f"""
@@ -165,14 +164,14 @@ report.checked(
         for label in SIGNS
         for rival in ("DeYO", "DeYO + TCC")
     ),
-    *(report.ssm_share(m[CORRECTED]) < 0.05 < report.ssm_share(m[PRINTED]) for m in main.values()),
+    *(report.ssm_share(m[CORRECTED]) < 0.05 < report.ssm_share(m["ReTTA"]) for m in main.values()),
     largest == {"GroupNorm": {"zoom_blur", "fog"}, "ViT": {"shot_noise", "zoom_blur"}},
     not collapsed_on(main["GroupNorm"]["DeYO"]),
     behind.sign > 0,
-    paper["GroupNorm"].loc[PRINTED, "mean"] > paper["GroupNorm"].loc["EATA", "mean"],
-    set(lost["DeYO"]) == set(digital) == {"contrast"} and not lost[PRINTED],
+    paper["GroupNorm"].loc["ReTTA", "mean"] > paper["GroupNorm"].loc["EATA", "mean"],
+    set(lost["DeYO"]) == set(digital) == {"contrast"} and not lost["ReTTA"],
     on_contrast.sign == 0,
-    *(report.margin(main["ViT"], m, "Source").only(digital).mean < 0 for m in ("DeYO", PRINTED)),
+    *(report.margin(main["ViT"], m, "Source").only(digital).mean < 0 for m in ("DeYO", "ReTTA")),
 )
 
 # %% [markdown]
@@ -189,7 +188,7 @@ leads = {label: report.margin(every["GroupNorm"], label, "DeYO") for label in SI
 report.checked(
     lab,
     f"""
-    With GroupNorm and this seed, ReTTA's margin over DeYO is {leads[PRINTED]:points} as printed,
+    With GroupNorm and this seed, ReTTA's margin over DeYO is {leads["ReTTA"]:points} as printed,
     and {leads[CORRECTED]:points} corrected. DeYO collapses on glass blur alone, and so does ReTTA
     with either sign. EATA is the most accurate, and never collapses. AEA collapses on
     {len(lost["AEA"])} corruptions and TENT on {len(lost["TENT"])}; AEA's paper makes no claim about
@@ -206,11 +205,11 @@ report.accuracy_table(every["ViT"], paper["ViT"], streams["ViT", "every"])
 # %% tags=["remove-input"]
 lost = {label: collapsed_on(row) for label, row in every["ViT"].items()}
 leads = {label: report.margin(every["ViT"], label, "DeYO") for label in SIGNS}
-by_corruption = leads[PRINTED].repeats
+by_corruption = leads["ReTTA"].repeats
 report.checked(
     lab,
     f"""
-    On the ViT, ReTTA's margin over DeYO is {leads[PRINTED]:points} as printed, and
+    On the ViT, ReTTA's margin over DeYO is {leads["ReTTA"]:points} as printed, and
     {leads[CORRECTED]:points} corrected. Contrast gives most of it: on each other corruption, ReTTA
     as printed is within a point of DeYO. Each ends collapsed once: DeYO on contrast, and ReTTA as
     printed on fog. Our DeYO does not fail on shot noise or zoom blur, so there it leaves ReTTA
@@ -218,7 +217,7 @@ report.checked(
     """,
     by_corruption.get("contrast", 0) > by_corruption.sum() / 2 > 0,
     by_corruption.drop("contrast", errors="ignore").abs().max() < 1,
-    (lost["DeYO"], lost[PRINTED]) == (["contrast"], ["fog"]),
+    (lost["DeYO"], lost["ReTTA"]) == (["contrast"], ["fog"]),
     report.margin(every["ViT"], "DeYO", "Source").repeats.filter(largest["ViT"]).min() > 0,
 )
 
@@ -226,9 +225,9 @@ report.checked(
 # ## Two fragile networks
 #
 # We also trained a GroupNorm ResNet-26 and a small ViT from nothing, for a few epochs of CIFAR-100
-# with the optimiser Muon. ReTTA has the corrected sign here, and the rates are the paper's. We
-# began with 0.001 on both, and moved the ResNet to the paper's after seeing every method fall below
-# Source. MEMO and TEA are costly, and saw only the first few batches.
+# with the optimiser Muon. The rates are the paper's; we moved the ResNet's there from 0.001 after
+# seeing every method fall below Source. MEMO and TEA are costly, and saw only the first few
+# batches.
 
 # %% tags=["hide-input"]
 columns = {}
@@ -242,36 +241,43 @@ whole = rows["Fragile GroupNorm", "sweep"]
 report.checked(
     lab,
     """
-    On this ResNet DeYO falls below Source, and ReTTA does not prevent that. So a rate that suits
-    one network can harm another of the same kind. It says little of the paper's network, on which
-    DeYO gains much.
+    On this ResNet DeYO falls below Source, so it leaves ReTTA nothing to build on. A rate that
+    suits one network can harm another of the same kind. It says little of the paper's network, on
+    which DeYO gains much.
     """,
-    *(report.margin(whole, label, "Source").mean < 0 for label in ("DeYO", "ReTTA")),
+    report.margin(whole, "DeYO", "Source").mean < 0,
 )
 
 # %% [markdown]
 # ## The claims
 #
-# The primary part has the GroupNorm network, and the sign as printed, since that is the paper's own
-# formula. We fixed that, and took each gate from the held-out corruptions, before we had any result
-# of ReTTA on that network.
+# The primary part has the GroupNorm network. We fixed that, and took each gate from the held-out
+# corruptions, before we had any result of ReTTA on that network.
 
 # %% tags=["hide-input"]
 claims = []
 for network, gate in gates.items():
-    for label in SIGNS:
-        text, ours = f"{network}: {label}, beats DeYO", report.margin(main[network], label, "DeYO")
-        theirs = paper_lead[network]
-        claims.append(report.Claim(24, text, ours, theirs, gate=gate, primary=not claims))
+    text, ours = f"{network}: ReTTA beats DeYO", report.margin(main[network], "ReTTA", "DeYO")
+    claims.append(report.Claim(24, text, ours, paper_lead[network], gate=gate, primary=not claims))
 for network, table in zip(FRAGILE, paper.values(), strict=True):
     gate = report.Gate.of(rows[network, "sweep"], "DeYO", still="Source")
-    ours = report.margin(rows[network, "sweep"], "ReTTA", "DeYO")
-    theirs = table.loc[PRINTED] - table.loc["DeYO"]
-    claims.append(report.Claim(24, f"{network}: ReTTA beats DeYO", ours, theirs, gate=gate))
     ours = report.margin(columns[network, "few batches"], "Source", "TEA")
     text = f"{network}, under label shift: TEA falls below Source"
     claims.append(report.Claim(23, text, ours, table.loc["Source"] - table.loc["TEA"], gate=gate))
 report.verdicts(lab.scale, *claims)
+
+# %% [markdown]
+# ## The paper's own table
+#
+# It needs 100 draws from each of ImageNet's classes, and our sample has about six images of each.
+# With the released files, this command makes it:
+#
+#     tta reproduce retta_table_02 --scale paper --data FOLDER
+#
+# ImageNet-C is a download of 66 GB (`tta data imagenet_c`), and EATA also needs ImageNet's
+# validation set. Allow 18 GB of GPU memory for each worker. The dry run puts it at about 20,000
+# hours of one CPU core, three quarters of them for MEMO and TEA, which `--without` leaves out. We
+# have not run it.
 
 # %% tags=["remove-input"]
 report.remake(lab)

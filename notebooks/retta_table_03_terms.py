@@ -46,10 +46,7 @@ lab = Lab.of("retta_table_03", globals())
 # These are the main streams of [Table 2](retta_table_02_label_shift), with its first seed: label
 # shift, on the GroupNorm ResNet and the ViT that passed the gate there. A weight of zero switches
 # a term off.
-#
-# Score matching has [the sign that the slides print](chapter_notes). The corrected one leaves it
-# too weak on these networks for [the gate](verdict_rule), so it could not be weighed against TCC.
-# A second table has both signs, from the runs of Tables [1](retta_table_01_mild) and 2.
+# All rows but "DeYO + SSM" also have that table's other two seeds.
 
 # %% tags=["runs"]
 benchmarks = {"GroupNorm": "label_shift_gn_cifar10", "ViT": "label_shift_vit_pretrained"}
@@ -80,14 +77,15 @@ for network, name in benchmarks.items():
 # ## The result
 #
 # DeYO gets each of ReTTA's two terms alone, and then both. The quoted means are from the full
-# paper, over fifteen corruptions of ImageNet-C.
+# paper, over the same corruptions of ImageNet-C.
 
 # %% tags=["hide-input"]
 rows = report.blocks(lab.records(runs))
 frame = pd.concat(report.errors(rows[network]).assign(network=network) for network in networks)
 names = {"deyo": "DeYO", "deyo_ssm": "DeYO + SSM", "deyo_tcc": "DeYO + TCC", "retta": "ReTTA"}
-paper = report.published("retta", 3)["mean"].unstack("model")
-paper = paper.rename(index=names, columns={"resnet50_gn": "GroupNorm", "vit_base_16": "ViT"})
+quoted = report.published("retta", 3).combine_first(report.published("retta", 2))
+quoted = quoted.rename(index=names | {"resnet50_gn": "GroupNorm", "vit_base_16": "ViT"})
+paper = quoted.reindex(columns=list(networks["ViT"].corruptions)).mean(axis=1).unstack("model")
 settings = " ".join(report.caption(rows[network], stream) for network, stream in networks.items())
 notes, title = "Mean online accuracy in %.", "Accuracy under label shift, term by term"
 report.mean_table(frame, "network", "accuracy", notes, settings, paper, title=title)
@@ -112,24 +110,19 @@ report.checked(
 # *share* is the length of its part of the step, as a percentage of entropy's.
 
 # %% tags=["hide-input"]
-added = {
-    (setting, sign): report.margin(rows[setting], sign, "DeYO + TCC")
-    for setting in with_each_sign
-    for sign in SIGNS
-}
+added = {setting: report.margin(rows[setting], "ReTTA", "DeYO + TCC") for setting in repeated}
 cells = {
-    f"{setting}: {sign} sign": {
-        "Share (%)": f"{100 * report.ssm_share(rows[setting][sign]):.1f}",
+    setting: {
+        "Share (%)": f"{100 * report.ssm_share(rows[setting]['ReTTA']):.1f}",
         "Over DeYO + TCC": margin.text(),
-        "Over DeYO": report.margin(rows[setting], sign, "DeYO").text(),
+        "Over DeYO": report.margin(rows[setting], "ReTTA", "DeYO").text(),
     }
-    for (setting, sign), margin in added.items()
+    for setting, margin in added.items()
 }
 report.Table(
     pd.DataFrame(cells).T,
-    "Points of accuracy, ± the 95 % interval. The shuffled streams have one seed, and the others "
-    "three. ResNet-50's streams are too short for a verdict.",
-    title="What score matching adds, with each sign",
+    "Points of accuracy, ± the 95 % interval.",
+    title="What score matching adds",
 )
 
 # %% tags=["remove-input"]
@@ -158,9 +151,9 @@ for network in networks:
     gate = report.Gate.of(gate_rows[network], "DeYO", still="Source")
     for term in ("SSM", "TCC"):
         ours = report.margin(rows[network], f"DeYO + {term}", "DeYO")
-        theirs = paper.loc[f"DeYO + {term}", network] - paper.loc["DeYO", network]
+        theirs = quoted.loc[network, f"DeYO + {term}"] - quoted.loc[network, "DeYO"]
         text = f"{network}: {term} alone improves DeYO"
-        claims.append(report.Claim(24, text, ours, pd.Series({"mean": theirs}), gate=gate))
+        claims.append(report.Claim(24, text, ours, theirs, gate=gate))
 report.verdicts(lab.scale, *claims)
 
 # %% [markdown]

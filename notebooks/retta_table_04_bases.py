@@ -34,8 +34,6 @@ severity = None
 seeds = None
 
 # %% tags=["hide-cell"]
-import pandas as pd
-
 from tta import report
 from tta.runs import Lab
 
@@ -48,8 +46,7 @@ lab = Lab.of("retta_table_04", globals())
 # Fisher term out of the rule for $\lambda_1$. On SAR {cite}`niu2023sar`, the entropy alone picks
 # the uphill point, and all three terms are evaluated there.
 #
-# These are four of the streams of [Table 1](retta_table_01_mild). Score matching has [the sign that
-# the slides print](chapter_notes), since the corrected one leaves it almost off on this network.
+# These are four of the streams of [Table 1](retta_table_01_mild).
 
 # %% tags=["runs"]
 mild, bases = lab.benchmark("mild", "sweep"), ["eata", "sar", "deyo"]
@@ -63,12 +60,13 @@ gate_runs = {"Source": mild.runs("source")}
 # ## The result
 #
 # Each of three methods runs alone, and then with ReTTA's two terms. The quoted means are from the
-# full paper, over fifteen corruptions of ImageNet-C.
+# full paper, over the same corruptions of ImageNet-C.
 
 # %% tags=["hide-input"]
 records = lab.records(runs)
 names = {f"retta_on_{base}": f"{report.title(base)}, with ReTTA" for base in bases}
-paper: pd.DataFrame = report.published("retta", 4).rename(names).rename(report.title)
+of_table_1 = report.published("retta", 1).rename({"retta": "retta_on_deyo"})
+paper = report.published("retta", 4).combine_first(of_table_1).rename(names).rename(report.title)
 report.accuracy_table(records, paper, mild)
 
 # %% tags=["remove-input"]

@@ -46,8 +46,7 @@ lab = Lab.of("retta_table_05", globals())
 # ## The runs
 #
 # The runs are defined at [`paper` scale](../guide/paper_scale), and we have not made them. We take
-# the streams to be shuffled, and adapt on the 200 logits of ImageNet-R alone. ReTTA has a row for
-# [each sign](chapter_notes) of the curvature in score matching.
+# the streams to be shuffled, and adapt on the 200 logits of ImageNet-R alone.
 
 # %% tags=["runs"]
 settings = {
@@ -80,14 +79,16 @@ runs = {
 published = report.published("retta", 5)["mean"].unstack("method").rename(columns=report.title)
 order = [("imagenet_r", "resnet50_gn"), ("imagenet_r", "vit_base_16")]
 order += [("imagenet_v2", "resnet50"), ("imagenet_sketch", "resnet50")]
-quoted = published.loc[order, ["Source", "DeYO", "ReTTA"]].set_axis(list(settings))
-cells = quoted.map(str, na_action="ignore").fillna("–").add_suffix(" (quoted)")
+quoted = published.loc[order, ["Source", "TENT", "EATA", "SAR", "DeYO", "ReTTA"]].set_axis(
+    list(settings)
+)
+cells = quoted.map(str).add_suffix(" (quoted)")
 rows = report.blocks(lab.records(runs))
 if rows:
     ours = {setting: 100 - report.mean_errors(own)["mean"] for setting, own in rows.items()}
     cells = pd.DataFrame(ours).T.map("{:.1f}".format).join(cells)
 ran = " ".join(report.caption(rows[setting], benchmarks[setting]) for setting in rows)
-notes = "Online accuracy in %. A dash is a value that we do not have."
+notes = "Online accuracy in %."
 report.Table(
     cells.rename_axis(columns=None),
     f"{notes} {ran}".strip(),

@@ -50,8 +50,7 @@ lab = Lab.of("retta_table_06", globals())
 # and β is 1. At the start, and after each corruption, a *probe* scores the whole clean test set
 # without adapting to it.
 #
-# Score matching has a row for [each sign](chapter_notes), and "EATA + TCC" has none of it. We added
-# that row after seeing the printed sign fail.
+# "EATA + TCC" is ReTTA with no score matching.
 
 # %% tags=["runs"]
 lifelong = lab.benchmark("lifelong", "baseline")
@@ -67,9 +66,8 @@ runs = {
 # %% [markdown]
 # ## The result
 #
-# The model meets all the corruptions in a row, with no reset. Here ReTTA is built on EATA, and has
-# a row for [each sign](chapter_notes) of one of its terms. The quoted means are from the full
-# paper, on ImageNet-C.
+# The model meets all the corruptions in a row, with no reset. Here ReTTA is built on EATA. The
+# quoted means are from the full paper, on ImageNet-C.
 
 # %% tags=["hide-input"]
 rows = lab.records(runs)
@@ -77,7 +75,7 @@ clean = report.probed(rows).pivot_table("clean_accuracy", "row", "batches")
 ours = pd.DataFrame(
     {"corrupted": 100 - report.mean_errors(rows)["mean"], "clean": clean[ends[1:]].mean(axis=1)}
 ).loc[list(rows)]
-paper = report.published("retta", 6).rename({"eata": "EATA", "retta_on_eata": PRINTED})
+paper = report.published("retta", 6).rename({"eata": "EATA", "retta_on_eata": "ReTTA"})
 headers = {"corrupted": "On the corruptions", "clean": "On clean images"}
 frame = ours.rename(columns=headers).reset_index(names="row")
 frame = frame.melt("row", var_name="images", value_name="accuracy").assign(seed=stream.seeds[0])

@@ -9,20 +9,22 @@
 # %% [markdown]
 # # Speed
 #
-# On a CPU, a step of TENT or AEA takes about half the time of a plain PyTorch loop. Nothing has
-# been timed on a GPU.
+# On a CPU, a step of TENT or AEA takes about half the time of a plain PyTorch loop. On a
+# GPU, a run's step is several times as fast as that loop's with a small network, and
+# `tta.adapt`'s is slower.
 #
 # The yardstick is the **plain loop** of other code bases: float32, the default memory layout,
 # autograd and `torch.optim.SGD`, with only the norm layers' parameters trained. It runs in the same
 # process as our adapter, turn about, so it also gains from our allocator settings.
 #
 # `tta benchmark` measures all that is on this page and writes it to `results/benchmark.json`.
+# The GPU's figures are in `results/benchmark_gpu.json`.
 # `--parts` picks some of the tables, and `--output` names another file.
 
 # %% tags=["remove-cell"]
 from tta import report
 
-tables = report.speed_tables()
+tables, on_gpu = report.speed_tables(), report.speed_tables(gpu=True)
 
 # %% [markdown]
 # ## One step
@@ -53,8 +55,8 @@ tables["fused_norm"]
 # In a few rounds the adapter also runs the unadapted model, to [look for signs of
 # harm](../guide/adapting). Those rounds give the low ends of the ranges in the first table.
 #
-# `precision="auto"` takes bfloat16 on such hardware, with one exception: on a CPU, a network that
-# is mostly narrow 3 × 3 layers stays in float32, which is about as fast or faster there.
+# `precision="auto"` takes bfloat16 on such a CPU, with one exception: a network that is mostly
+# narrow 3 × 3 layers stays in float32, which is about as fast or faster. On a GPU it is float32.
 #
 # ## A whole sweep, and whether faster means the same
 #
@@ -87,11 +89,12 @@ tables["methods"]
 tables["score_matching"]
 
 # %% [markdown]
-# With BatchNorm every sample shapes the statistics, so the whole batch takes part. With other norms
-# only the samples that the filter keeps do, a few at a time.
+# With BatchNorm every sample shapes the statistics, so the whole batch takes part at once. With
+# other norms the samples go a few at a time. On large images each block keeps only its input, and
+# runs again in the backward pass, which gives the same gradient.
 #
-# Jets follow the usual layers of ResNets and ViTs; BatchNorm and GroupNorm need our C kernel. Any
-# other model, and a ResNet on a GPU, goes by the definition.
+# Jets follow the usual layers of ResNets and ViTs. GroupNorm needs our C kernel, so on a GPU it
+# goes by the definition, as does any other model. That may take several times the memory.
 #
 # ## What safety costs
 #
@@ -102,9 +105,32 @@ tables["score_matching"]
 tables["checks"]
 
 # %% [markdown]
+# ## On a GPU
+#
+# With a small network a GPU mostly waits for Python. So a run records the kernels of one step as a
+# CUDA graph, and then launches them as one: those are the "replayed" rows. That works for Source,
+# BN, TENT, SHOT, Conjugate PL and AEA on the book's own models, and gives the same records.
+# `tta.adapt` cannot know that a user's model allows it, and its checks add to Python's time.
+#
+# The "two lines" are channels-last and bfloat16. In this table float32 allows TF32, as PyTorch does
+# by default.
+
+# %% tags=["remove-input"]
+on_gpu["steps"]
+
+# %% [markdown]
+# In a sweep, starting the workers and setting up each run take much of the time. Our float32 rows
+# here do not use TF32, and the plain loop does.
+
+# %% tags=["remove-input"]
+on_gpu["sweep"]
+
+# %% tags=["remove-input"]
+on_gpu["methods"]
+
+# %% [markdown]
 # ## Not measured
 #
-# - **Any GPU.** The CUDA path is plain PyTorch and has tests, but they have not run on one. We have
-#   not tried several streams in one batched network, or CUDA graphs.
+# - **Several GPUs**, or several streams in one batched network.
 # - **CPUs with AMX**, beyond a trial that set the exception above.
-# - **The error of ResNet-50 in bfloat16** on real streams. The sweep checks ResNet-26 only.
+# - **The error of ResNet-50 in bfloat16** against float32. The sweeps check ResNet-26 only.

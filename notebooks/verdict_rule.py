@@ -115,6 +115,8 @@ lab = Lab.of("verdict_rule", globals())
 # 3. **the stream is too short.** It needs 5,000 images of each corruption, which is half of the
 #    shortest corrupted stream in either paper. A whole style or video is long enough.
 # 4. **the paper has no such lead itself** on the corruptions that we ran.
+# 5. **the measure turns on a value that the paper does not give.** That is so for
+#    [the curves of Theorem 1](retta_figure_theorem).
 #
 # A claim that compares no methods needs no baseline, and one about memory or the unadapted model
 # needs no length. These limits are conventions. We print the margin all the same, so that you can

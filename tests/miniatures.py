@@ -71,28 +71,23 @@ def tinyimagenet_c(root, monkeypatch):
     return corrupted_tree(root / "Tiny-ImageNet-C", 64)
 
 
-def imagenet_sample(root, monkeypatch):
-    """With a white margin that the central crop cuts off."""
-    shrink(monkeypatch, "imagenet_sample", classes=3, test_images=3)
-    for label, name in enumerate(("cat", "bee", "ant")):
-        pixels = grey(label, 256, 400)
-        pixels[:, :64] = 255
-        save(root / "imagenet-sample-images" / f"{WNIDS[label]}_{name}.JPEG", pixels)
-    return root / "imagenet-sample-images"
-
-
-def imagenet_validation_sample(root, monkeypatch):
-    """With a white rim that the central crop cuts off. Only PNG keeps it out of the centre."""
-    shrink(monkeypatch, "imagenet_validation_sample", classes=3, test_images=2)
-    (folder := root / "acuity-dataset" / "ILSVRC2012_VAL_SET" / "data").mkdir(parents=True)
-    lines = []
-    for number, label in ((7, 0), (3, 2)):
-        pixels, name = np.full((227, 227, 3), 255, np.uint8), f"ILSVRC2012_val_{number:08}.JPEG"
-        pixels[1:-1, 1:-1] = 40 * label
-        Image.fromarray(pixels).save(folder / name, "PNG")
-        lines.append(f"./data/{name}, {label}\n")
-    (folder.parent / "dataset.txt").write_text("".join(lines))
-    return folder.parent
+def imagenet_5579(root, monkeypatch):
+    """Images 1 to 3, of classes 2, 1 and 0. A second clone has image 1 too, in the wrong grey."""
+    shrink(monkeypatch, "imagenet_5579", classes=3, test_images=3)
+    copies = {
+        "AI_HW3/imagespart/ILSVRC2012_val_1.JPEG": grey(2, 256, 400),
+        "TGR/clean_resized_images/ILSVRC2012_val_1.png": grey(0, 224),
+        "TGR/clean_resized_images/ILSVRC2012_val_2.png": grey(1, 224),
+        "tf_to_pytorch_model/data/val_rs/ILSVRC2012_val_3.JPEG": grey(0, 299),
+    }
+    for name, pixels in copies.items():
+        save(root / name, pixels)
+    (labels := root / "AI_HW3" / "val").mkdir()
+    (labels.parent / "synset_words.txt").write_text("".join(f"{w} a thing\n" for w in WNIDS))
+    for number in (1, 2, 3):
+        text = f"<annotation><object><name>{WNIDS[3 - number]}</name></object></annotation>"
+        (labels / f"ILSVRC2012_val_{number}.xml").write_text(text)
+    return root
 
 
 def tinyimagenet(root, monkeypatch):

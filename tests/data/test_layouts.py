@@ -16,30 +16,11 @@ def greys(content):
     return np.round(content.images.max(axis=(1, 2, 3)) / 40).tolist()
 
 
-def test_the_imagenet_sample_is_cropped_and_labelled_by_wnid(tmp_path, monkeypatch):
-    miniatures.imagenet_sample(tmp_path, monkeypatch)
-    content = load_split("imagenet_sample", "test", tmp_path)
+def test_each_validation_image_comes_from_the_first_clone_that_has_it(tmp_path, monkeypatch):
+    install_clean("imagenet_5579", tmp_path, miniatures.imagenet_5579(tmp_path / "a", monkeypatch))
+    content = load_split("imagenet_5579", "test", tmp_path)
     assert content.images.shape == (3, 224, 224, 3)
-    assert greys(content) == content.labels.tolist() == [0, 1, 2]
-
-
-@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
-def test_the_validation_sample_is_cropped_and_labelled_by_its_list(tmp_path, monkeypatch, line_end):
-    listing = miniatures.imagenet_validation_sample(tmp_path, monkeypatch) / "dataset.txt"
-    listing.write_text(listing.read_text(), "utf-8-sig", newline=line_end)
-    content = load_split("imagenet_validation_sample", "test", tmp_path)
-    assert content.images.shape == (2, 224, 224, 3)
-    assert greys(content) == content.labels.tolist() == [2, 0]
-
-
-def test_both_samples_are_mixed_and_a_missing_one_is_named(tmp_path, monkeypatch):
-    miniatures.imagenet_sample(tmp_path, monkeypatch)
-    with pytest.raises(ValueError, match="acuity-dataset, and run `tta data imagenet_validation_s"):
-        load_split("imagenet_both_samples", "test", tmp_path)
-    miniatures.imagenet_validation_sample(tmp_path, monkeypatch)
-    content = load_split("imagenet_both_samples", "test", tmp_path)
-    assert greys(content) == content.labels.tolist() != [0, 1, 2, 2, 0]
-    assert sorted(content.labels) == [0, 0, 1, 2, 2]
+    assert greys(content) == content.labels.tolist() == [2, 1, 0]
 
 
 def test_tinyimagenet_from_its_zip_file_is_numbered_by_sorted_wnid(tmp_path, monkeypatch):
@@ -80,9 +61,7 @@ def test_cityscapes_is_halved_and_its_ids_become_classes(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "lost", "message"),
     [
-        ("imagenet_sample", "*bee.JPEG", "2 ImageNet classes, not 3"),
-        ("imagenet_validation_sample", "data/*7.JPEG", r"7\.JPEG is not a readable image"),
-        ("imagenet_validation_sample", "dataset.txt", r"it has no dataset\.txt"),
+        ("imagenet_5579", "TGR/*/*2.png", "2 different validation images, not 3"),
         ("tinyimagenet", "train/n*2/images/*", r"2 images \(the fewest in n00000002\), not 3"),
         ("tinyimagenet", "val/images/val_1*", r"val_1\.JPEG is not a readable image"),
         ("pacs", "cartoon/horse/*", r"cartoon holds 6 images \(the fewest in horse\), not 7"),
@@ -100,8 +79,8 @@ def test_an_incomplete_copy_is_named_and_not_installed(tmp_path, monkeypatch, na
 
 
 def test_what_cannot_be_downloaded_gets_instructions(tmp_path):
-    with pytest.raises(ValueError, match=r"Clone https://github\.com/.* --from PATH"):
-        install_clean("imagenet_sample", tmp_path)
+    with pytest.raises(ValueError, match=r"Clone .*/AI_HW3.* --from PATH"):
+        install_clean("imagenet_5579", tmp_path)
     with pytest.raises(ValueError, match=r"Register at .*gtFine_trainvaltest\.zip.* --from PATH"):
         load_split("cityscapes", "ulm", tmp_path)
     with pytest.raises(ValueError, match="is not pacs: it has no sketch/dog"):
@@ -112,4 +91,4 @@ def test_what_cannot_be_downloaded_gets_instructions(tmp_path):
 
 def test_the_images_under_test_are_never_given_as_clean_ones(tmp_path):
     with pytest.raises(ValueError, match="fisher_weight=0"):
-        clean_set("imagenet_sample", tmp_path)
+        clean_set("imagenet_5579", tmp_path)

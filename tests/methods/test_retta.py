@@ -43,8 +43,9 @@ def gradient(model, images, **options):
 def ssm_by_definition(model, images, v, kept, form, sign):
     """Needs second derivatives only, which PyTorch's own norm layers get right."""
     x = images.clone().requires_grad_()
+    joined = torch.mean if sign == "printed" else torch.sum  # as the test below asks
     with sdpa_kernel(SDPBackend.MATH):
-        (s,) = torch.autograd.grad(model(x).logsumexp(1)[kept].sum(), x, create_graph=True)
+        (s,) = torch.autograd.grad(joined(model(x).logsumexp(1)[kept]), x, create_graph=True)
     (u,) = torch.autograd.grad((v * s)[kept].sum(), x)
     v, s, u = (t[kept].flatten(1) for t in (v, s.detach(), u))
     if form == "ssm_vr":
@@ -83,6 +84,8 @@ def test_the_ssm_gradient_equals_finite_differences(norm, form, sign, monkeypatc
         ssm_weight=1,
         score_matching=form,
         hessian_sign=sign,
+        differentiate="mean" if sign == "printed" else None,
+        average_over="selected",
     )
 
     v, drawn_for = torch.zeros_like(images), slice(None) if norm == "batch" else kept
@@ -134,8 +137,8 @@ def test_drawing_projections_does_not_change_which_tiles_deyo_shuffles():
 def test_the_averages_differ_only_when_the_filter_drops_samples():
     step = partial(gradient, trained_toy().double(), BATCHES[0].double(), ssm_weight=1)
     open_filter = OPEN["retta"]
-    torch.testing.assert_close(step(**open_filter)[0], step(average_over="batch", **open_filter)[0])
-    for other in ("batch", "weighted"):
+    torch.testing.assert_close(step(**open_filter)[0], step(average_over="selected", **open_filter)[0])
+    for other in ("selected", "weighted"):
         assert not torch.allclose(step()[0], step(average_over=other)[0])
 
 

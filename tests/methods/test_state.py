@@ -188,6 +188,19 @@ def test_a_state_of_format_1_still_continues(method):
     torch.testing.assert_close(replay(adapter, B), stored["logits"], atol=1e-3, rtol=1e-3)
 
 
+def test_rettas_state_keeps_its_reading_through_a_second_saving_until_a_reset():
+    first, second = (tta.adapt(trained_toy(), "retta", **OPEN["retta"]) for _ in range(2))
+    first.load_state_dict(state := torch.load(FORMAT_1, weights_only=True)["retta"]["state"])
+    second.load_state_dict(first.state_dict())
+    assert (second.options["hessian_sign"], second.options["differentiate"]) == ("corrected", None)
+    second.reset()
+    second(B[0])
+    assert (second.options["hessian_sign"], second.options["differentiate"]) == ("printed", "mean")
+    asked = tta.adapt(trained_toy(), "retta", hessian_sign="printed", **OPEN["retta"])
+    with pytest.raises(ValueError, match="saved with hessian_sign = 'corrected'"):
+        asked.load_state_dict(state)
+
+
 def test_steadys_state_of_format_1_keeps_all_that_it_had_learnt():
     stored = torch.load(FORMAT_1, weights_only=True)["steady"]
     (adapter := tta.adapt(trained_toy())).load_state_dict(stored["state"])

@@ -114,7 +114,7 @@ def test_rows_with_the_same_options_share_a_sentence():
 
 @pytest.mark.parametrize("as_jpeg", [True, False])
 def test_the_caption_says_whether_photographs_were_stored_as_jpeg(as_jpeg):
-    photographs = CIFAR.replace(model="resnet50_imagenet", dataset="imagenet_sample")
+    photographs = CIFAR.replace(model="resnet50_imagenet", dataset="imagenet_5579")
     stored = records([10] * 4, benchmark=photographs.replace(as_jpeg=as_jpeg))
     text = report.caption({"TENT": stored})
     assert ("are stored as JPEG" in text, "not stored as JPEG" in text) == (as_jpeg, not as_jpeg)

@@ -32,6 +32,14 @@ def test_a_record_of_format_1_opens_whole():
     assert opened == stored
 
 
+def test_a_record_of_a_dataset_that_is_no_longer_read_still_makes_a_table():
+    (path,) = (Path(__file__).parent / "retired_dataset").glob("*.json")
+    batches = json.loads(path.read_text())["batches"]
+    error = 100 - 100 * sum(batches["correct"]) / sum(batches["samples"])
+    table = report.error_table({"Old": [read_record(path)]})
+    assert table.cells.loc["Old", "Mean"] == f"{error:.1f}" and "sample of ImageNet" in table.title
+
+
 def test_a_record_is_saved_without_its_empty_fields_and_opens_the_same(tmp_path):
     (path,) = (Path(__file__).parent / "format_1").glob("*.json")
     record, store = read_record(path), Store(tmp_path)

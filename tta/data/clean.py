@@ -77,8 +77,6 @@ def load_split(name: str, split: str, data: Path) -> LabelledImages:
     dataset = DATASETS[name]
     if dataset.toy:
         return dataset.toy(split)
-    if dataset.parts:
-        return _mixed([load_split(part, split, data) for part in dataset.parts])
     path, layout = imported(name, data) / f"{split}.npz", _layout(name)
     remedy = how_to_install(name, data)
     if not path.exists() and (found := find(data, (name, *layout.folders), layout.marker)):
@@ -100,14 +98,6 @@ def load_split(name: str, split: str, data: Path) -> LabelledImages:
     if split in layout.checksums and content.checksum() != layout.checksums[split]:
         raise InputError(f"{path} does not match its checksum. {remedy}")
     return content
-
-
-def _mixed(parts: list[LabelledImages]) -> LabelledImages:
-    """In a fixed random order, since a probe looks at the first images."""
-    images = np.concatenate([part.images for part in parts])
-    labels = np.concatenate([part.labels for part in parts])
-    order = np.random.default_rng(0).permutation(len(labels))
-    return LabelledImages(images[order], labels[order])
 
 
 def training_splits(name: str, domain: str | None, data: Path) -> tuple[LabelledImages, ...]:

@@ -53,7 +53,6 @@ class Dataset:
     dense: bool = False  # a label for each pixel
 
     layout: Layout | None = None
-    parts: tuple[str, ...] = ()  # with no `layout`: the datasets that it joins
     release: Release | None = None
     toy: Callable[[str], LabelledImages] | None = None  # makes a split with no files, for tests
     has_training_split: bool = True

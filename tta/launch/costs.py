@@ -14,7 +14,7 @@ from tta.runs.run import Run
 
 _GPU_CONTEXT = 2**30  # bytes that a process takes on a GPU before it holds any tensor
 _COPIES_OF_WEIGHTS = 6  # the source's, the adapter's, one to reset to, a gradient, two moments
-_GRAPHS = {"retta": 5, "tea": 2, "deyo": 2, "rotta": 2}  # held at once, in passes of TENT's
+_GRAPHS = {"retta": 2, "tea": 2, "deyo": 2, "rotta": 2}  # held at once, in passes of TENT's
 
 
 class Size(NamedTuple):

@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -140,7 +141,7 @@ class Adapter:
         classes: Classes = None,
         on_concern: Callable[[str], None] | None = None,  # who hears of signs of harm
     ) -> None:
-        self._choice, self._seed = choice, require_seed(seed)
+        self._choice, self._as_asked, self._seed = choice, choice, require_seed(seed)
         self._groups, self._on_concern = as_groups(classes), on_concern
         with torch.inference_mode(False):
             self.model = working_copy(model)
@@ -249,7 +250,7 @@ class Adapter:
         with torch.inference_mode(False):
             self.model.requires_grad_(False).load_state_dict(self._source_state)
             plain_values.load_extras(self.model, plain_values.copied(self._source_extras))
-        self._method, self._usual_peak = None, 0.0
+        self._choice, self._method, self._usual_peak = self._as_asked, None, 0.0
         self._show_mode()
 
     def state_dict(self) -> dict[str, Any]:
@@ -293,6 +294,8 @@ class Adapter:
         self._seed = require_seed(state["seed"])
         if "first_batch" not in state:
             return
+        kept = {name: state["settings"].get(name) for name in self._choice.method.kept_by_states}
+        self._choice = replace(self._choice, options={**kept, **self._choice.options})
         with self._working(torch.zeros(state["first_batch"])) as (method, _), torch.no_grad():
             saved_state.require_same_settings(state["settings"], self._settings(method))
             plain_values.load_weights(self.model, state["changed"], self._source_state)

@@ -78,6 +78,8 @@ class Method:
     offline: ClassVar[bool] = False  # it gets its whole stream as one batch
     # Attributes whose tensors it never writes to, so that undoing a step needs no copy of them.
     replaces_its_tensors_in: ClassVar[tuple[str, ...]] = ()
+    # Options whose defaults have changed. Unless they are given, a loaded state keeps its own.
+    kept_by_states: ClassVar[tuple[str, ...]] = ()
     mode: Substitutes = norms.BATCH  # of its norm layers, unless a pass names another
 
     def __init__(self, network: Network, options: AnyOptions, seed: int) -> None:

@@ -36,11 +36,13 @@ class Retta(FilteringLearner):
     """Entropy with its energy dual. Park et al., NeurIPS 2025, written from the authors' slides.
 
     L = L_EM + λ₁·L_SSM + λ₂·L_TCC, where a base method supplies the filter and L_EM. The slides
-    number no equations; `tta.score_matching` has those for L_SSM and λ₁.
+    number no equations; `tta.score_matching` has those for L_SSM and λ₁. Where they can be read in
+    several ways, the defaults are those that give the paper's Figure 2.
     """
 
     title = "ReTTA"
     revision = 2
+    kept_by_states = ("hessian_sign", "average_over", "differentiate")
     options: RettaOptions
 
     @classmethod

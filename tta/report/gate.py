@@ -20,12 +20,14 @@ class Gate:
     """Three checks: the baseline works, the added terms act, and the stream is long enough.
 
     `lead` is the `baseline`'s margin over a row `still` that does not learn. A claim that compares
-    no methods has no baseline, and takes `Gate()`.
+    no methods has no baseline, and takes `Gate()`. An `objection` says why the measure
+    itself can decide nothing.
     """
 
     baseline: str = ""
     still: str = ""
     lead: Margin | None = None
+    objection: str = ""
 
     @classmethod
     def of(cls, rows: Rows, baseline: str, still: str) -> "Gate":
@@ -34,6 +36,8 @@ class Gate:
 
     def reasons(self, records: Sequence[Record]) -> list[str]:
         """Why these records do not test the paper's setting; empty if they do."""
+        if self.objection:
+            return [self.objection]
         return [*self._failed_baseline(), *_inactive_terms(records), *_short_streams(records)]
 
     def _failed_baseline(self) -> list[str]:

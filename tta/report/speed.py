@@ -12,8 +12,12 @@ from tta.report.table import Table
 from tta.speed.measure import Timings, read_speeds
 
 
-def speed_tables(path: Path | None = None) -> dict[str, Table]:
-    """A table for each part that `tta benchmark` has measured; by default, the book's."""
+def speed_tables(path: Path | None = None, *, gpu: bool = False) -> dict[str, Table]:
+    """A table for each part that `tta benchmark` has measured; by default, the book's.
+
+    The book has one file for a CPU, and one for a `gpu`.
+    """
+    path = path or COMMITTED / ("benchmark_gpu.json" if gpu else "benchmark.json")
     makers = {
         "steps": _steps,
         "fused_norm": _fused_norm,
@@ -24,7 +28,7 @@ def speed_tables(path: Path | None = None) -> dict[str, Table]:
     }
     return {
         name: makers[name](part["rows"], _describe(part["machine"]))
-        for name, part in read_speeds(path or COMMITTED / "benchmark.json").items()
+        for name, part in read_speeds(path).items()
     }
 
 
@@ -46,7 +50,7 @@ def _steps(rows: Timings, machine: str) -> Table:
         gains = np.divide(seconds[network, method, "plain"], row["seconds"])
         label = f"{path} (auto)" if row["auto"] else path
         lines[network, METHODS[method].title, label] = {
-            "ms per batch": f"{1000 * np.median(row['seconds']):,.0f}",
+            "ms per batch": f"{1000 * np.median(row['seconds']):,.1f}",
             "speed-up": f"{np.median(gains):.2f}×",
             "range": f"{gains.min():.2f}–{gains.max():.2f}",
             "time against TENT": f"{_ratio(row['seconds'], seconds[network, 'tent', path]):.2f}×",
@@ -97,8 +101,8 @@ def _score_matching(rows: Timings, machine: str) -> Table:
         times, added = row["seconds"], row["added_bytes"]
         lines[row["network"]] = {
             "TENT, ms": f"{1000 * np.median(times['tent']):,.0f}",
-            "by jets": f"{_ratio(times['jets'], times['tent']):.1f}×",
-            "by jets, printed sign": f"{_ratio(times['printed'], times['tent']):.1f}×",
+            "by jets": f"{_ratio(times['printed'], times['tent']):.1f}×",
+            "by jets, corrected sign": f"{_ratio(times['jets'], times['tent']):.1f}×",
             "by the definition": f"{_ratio(times['definition'], times['tent']):.1f}×",
             **{f"MiB at {batch}": f"{size / 2**20:,.0f}" for batch, size in added.items()},
         }
@@ -137,8 +141,9 @@ def _sweep(rows: Timings, machine: str) -> Table:
         }
     text = (
         f"AEA with {plain['network']} on {len(plain['errors'])} corruptions of {plain['images']:,} "
-        "images each. The plain loop is one process with every thread; ours is a worker for each "
-        "core or GPU, start-up included. The last two columns are differences in error, in points."
+        "images each. The plain loop is one process with every thread; ours has several "
+        "workers, and its first row includes their start-up. The last two columns are differences "
+        "in error, in points."
     )
     return Table(
         pd.DataFrame(lines).T, f"{text} {machine}", title="Time and error of a whole sweep"

@@ -146,18 +146,19 @@ _RATES_ON_IMAGENET = {
 }
 
 
-def _imagenet(smoke: str, model: str, protocol: str = "ttab", **settings: Any) -> Scales:
+def _imagenet(smoke: Benchmark, model: str, images: int = 50_000, **settings: Any) -> Scales:
+    """`images` is the paper's number. Our sample has fewer than any of those."""
     return {
-        "smoke": _on_digits(smoke, protocol=protocol, as_jpeg=True),
-        "reduced": _on_imagenet_sample(model, protocol=protocol, **settings),
-        "paper": _released(model, "imagenet", protocol=protocol, **settings),
+        "smoke": smoke,
+        "reduced": _on_imagenet_sample(model, protocol=smoke.protocol, **settings),
+        "paper": _released(model, "imagenet", protocol=smoke.protocol, images=images, **settings),
     }
 
 
-def _imagenet_in_ttab(**images: int) -> Scales:
-    """With so many images at each scale that is named."""
-    scales = _imagenet("resnet8_digits", "resnet50_imagenet", options=_RATES_ON_IMAGENET)
-    return scales | {s: scales[s].model_copy(update={"images": n}) for s, n in images.items()}
+def _imagenet_in_ttab(smoke: int, paper: int) -> Scales:
+    """With so many images at those scales."""
+    digits = _on_digits(images=smoke, as_jpeg=True)
+    return _imagenet(digits, "resnet50_imagenet", paper, options=_RATES_ON_IMAGENET)
 
 
 def _fine_tuned(model: str, dataset: str, smoke: str, network: str, /, **reduced: Any) -> Scales:
@@ -233,17 +234,19 @@ BENCHMARKS: dict[str, Scales] = {
     "cifar100_c_resnet56": _on_checkpoint("resnet56_cifar100_chenyaofo", "cifar100"),
     "continual_cifar100_c": _continual(),
     "sorted_cifar10_c": _sorted_by_class(),
-    "imagenet_c": _imagenet("resnet8_digits", "resnet50_imagenet", "imagenet"),
-    "imagenet_c_in_ttab": _imagenet_in_ttab(),
-    "imagenet_c_in_ttab_short": _imagenet_in_ttab(smoke=128, paper=10_000),
+    "imagenet_c": _imagenet(_on_digits(protocol="imagenet"), "resnet50_imagenet"),
+    "imagenet_c_in_ttab": _imagenet_in_ttab(192, 50_000),
+    "imagenet_c_in_ttab_short": _imagenet_in_ttab(128, 10_000),
     "tinyimagenet_c": _tinyimagenet(),
     "tinyimagenet_c_as_jpeg": _tinyimagenet(
         model="tuned_resnet50_tinyimagenet_second", images=5120, as_jpeg=True
     ),
     "vit_cifar10_c": _vit_small(),
     "vit_cifar10_c_96px": _vit_small(model="tuned_vit_small_cifar10_96px", images=5120),
-    "vit_imagenet_c": _imagenet("vit_digits", "vit_base_imagenet"),
-    "vit_imagenet_c_as_sar": _imagenet("vit_digits", "vit_base_imagenet_as_sar"),
+    "vit_imagenet_c": _imagenet(_on_digits("vit_digits", images=128), "vit_base_imagenet"),
+    "vit_imagenet_c_as_sar": _imagenet(
+        _on_digits("vit_digits", images=128), "vit_base_imagenet_as_sar"
+    ),
     **{f"pacs_from_{source}": _pacs(source) for source in DATASETS["pacs"].domains},
     "segmentation": _segmentation("tuned_segmenter_camvid"),
     "segmentation_balanced": _segmentation("tuned_segmenter_camvid_balanced"),
@@ -282,7 +285,9 @@ BENCHMARKS: dict[str, Scales] = {
         "resnet8_digits", "resnet56_cifar100_chenyaofo", "resnet56_cifar100_chenyaofo", "cifar100"
     ),
     "defaults_resnet50": _at_defaults_on_imagenet("resnet8_digits", "resnet50_imagenet"),
-    "defaults_vit": _at_defaults_on_imagenet("vit_digits", "vit_tiny_imagenet"),
+    "defaults_vit": _at_defaults_on_imagenet(
+        _on_digits("vit_digits", images=128), "vit_tiny_imagenet"
+    ),
     "imagenet_r_gn": _natural_shift("resnet50_gn_imagenet", "imagenet_r"),
     "imagenet_r_vit": _natural_shift("vit_base_imagenet_as_sar", "imagenet_r"),
     "imagenet_v2": _natural_shift("resnet50_imagenet", "imagenet_v2"),
@@ -314,7 +319,7 @@ def _budgets(
         "match": {"corruptions": few, "images": long},
         "curve": _GAUSSIAN,
         "picture": {"seeds": one, **_GAUSSIAN},
-        "scatter": _SCATTER,
+        "scatter": {"images": short, **_SCATTER},
         "zoom_fog": _ZOOM_FOG,
     }
     older_names = {"costliest": budgets["few_batches"], "glimpse": budgets["first_images"]}

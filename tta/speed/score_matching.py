@@ -27,8 +27,8 @@ def time_score_matching(device: torch.device, rounds: int, toys: bool) -> list[d
         images = torch.randn(256, 3, side, side, device=device)
         contenders = {
             "tent": adapt(model.to(device), "tent"),
-            "jets": adapt(model, "retta", **_KEEP_ALL),
-            "printed": adapt(model, "retta", hessian_sign="printed", **_KEEP_ALL),
+            "jets": adapt(model, "retta", hessian_sign="corrected", **_KEEP_ALL),
+            "printed": adapt(model, "retta", **_KEEP_ALL),
             "definition": adapt(model, _WithoutJets, **_KEEP_ALL),
         }
         seconds = interleaved_seconds(contenders, [images[:64]] * (1 + rounds))

@@ -1,6 +1,5 @@
-"""ImageNet, samples of it, and TinyImageNet."""
+"""ImageNet, a sample of it, and TinyImageNet."""
 
-import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -46,28 +45,6 @@ def _at_224(image: Image.Image) -> Image.Image:
 
     is_cropped = image.size in ((224, 224), (227, 227))
     return center_crop(image, 224) if is_cropped else resized_and_cropped(image)
-
-
-def read_imagenet_sample(dataset: Dataset, root: Path) -> Splits:
-    """The files named `<wnid>_….JPEG`, at 224 px, in the order of their classes."""
-    files = sorted(path for path in root.iterdir() if re.fullmatch(r"n\d{8}_.*\.JPEG", path.name))
-    classes = dataset.classes
-    require_count(root, len({file.name[:9] for file in files}), classes, "ImageNet classes")
-    require_count(root, len(files), classes, "images")
-    return {"test": _in_memory(ImageFolder([*map(str, files)], np.arange(classes), crop=True))}
-
-
-def read_validation_sample(dataset: Dataset, root: Path) -> Splits:
-    """The images that `dataset.txt` labels. They come at 227 px, and we take the central 224."""
-    from torchvision.transforms.functional import center_crop
-
-    listing = root / "dataset.txt"
-    text = listing.read_text("utf-8-sig", errors="replace")
-    labels = {name: int(label) for name, label in re.findall(r"(\w+\.JPEG), *(\d+)", text)}
-    names = sorted(name for name in labels if labels[name] < dataset.classes)
-    require_count(listing, len(names), dataset.test_images, "labelled images")
-    images = stacked(center_crop(decode(root / "data" / name), dataset.side) for name in names)
-    return {"test": LabelledImages(images, np.array([labels[name] for name in names]))}
 
 
 def read_tinyimagenet(dataset: Dataset, root: Path) -> Splits:
@@ -152,50 +129,14 @@ DATASETS = {
         has_training_split=False,
         cropped_by_ttab=True,
         released_as_jpeg=True,
-        caution="These images are easier than the whole validation set.",
     ),
-    "imagenet_sample": Dataset(
-        "one ImageNet image per class",
-        classes=1000,
-        test_images=1000,
-        side=224,
-        layout=Layout(
-            ("imagenet-sample-images",),
-            "n????????_*.JPEG",
-            read_imagenet_sample,
-            by_hand="Clone https://github.com/EliSchwartz/imagenet-sample-images",
-        ),
-        has_training_split=False,
-        cropped_by_ttab=True,
-        released_as_jpeg=True,
-        caution="The model may have been trained on these images.",
-    ),
-    "imagenet_validation_sample": Dataset(
-        "a sample of ImageNet's validation set",
-        classes=1000,
-        test_images=1300,
-        side=224,
-        layout=Layout(
-            ("acuity-dataset", "ILSVRC2012_VAL_SET"),
-            "dataset.txt",
-            read_validation_sample,
-            by_hand="Clone https://github.com/VeriSilicon/acuity-dataset",
-        ),
-        has_training_split=False,
-        cropped_by_ttab=True,
-        released_as_jpeg=True,
-        caution="These images are easier than the whole validation set.",
-    ),
-    "imagenet_both_samples": Dataset(
-        "a sample of ImageNet",
-        classes=1000,
-        test_images=2300,
-        side=224,
-        parts=("imagenet_sample", "imagenet_validation_sample"),
-        has_training_split=False,
-        cropped_by_ttab=True,
-        released_as_jpeg=True,
-        caution="The model may have been trained on 1,000 of these images; the other 1,300 are "
-        "easy ones from the validation set.",
-    ),
+    # Stored records name these. Nothing reads their images.
+    **{
+        name: Dataset(title, 1000, images, 224, has_training_split=False, released_as_jpeg=True)
+        for name, title, images in [
+            ("imagenet_sample", "one ImageNet image per class", 1000),
+            ("imagenet_validation_sample", "a sample of ImageNet's validation set", 1300),
+            ("imagenet_both_samples", "a sample of ImageNet", 2300),
+        ]
+    },
 }
