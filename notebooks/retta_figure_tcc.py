@@ -103,8 +103,7 @@ report.checked(
     lab,
     """
     TCC changes little here. It lowers the entropy slightly on the shuffled stream, and neither
-    change in accuracy can be told from zero. We apply it only to the images that DeYO keeps, which
-    are already fairly sure. That is [our reading](../guide/methods) of the slides.
+    change in accuracy can be told from zero.
     """,
     -0.05 < entropy["Shuffled"].high < 0,
     all(change.sign == 0 for change in accuracy.values()),

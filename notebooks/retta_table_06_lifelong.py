@@ -91,26 +91,24 @@ report.mean_table(
 
 # %% tags=["remove-input"]
 last = clean[ends[-1]]
-shares = {label: 100 * report.ssm_share(rows[label]) for label in (PRINTED, CORRECTED)}
+behind = ours.loc["EATA"] - ours.loc["ReTTA"]
+lead = report.margin(rows, "ReTTA", "EATA").values.groupby("corruption", sort=False).mean()
 report.checked(
     lab,
     f"""
-    **With the printed sign, the model is ruined.** It ends with {last[PRINTED]:.1f} % on clean
-    images, where EATA keeps {last["EATA"]:.1f} %. Without score matching that does not happen.
+    **Here ReTTA forgets.** It ends with {last["ReTTA"]:.1f} % on clean images, where EATA keeps
+    {last["EATA"]:.1f} %, and it is {behind["corrupted"]:.1f} points behind EATA on the corruptions.
+    It keeps up over the three noises, which come first, and is behind on every corruption after
+    them. Without score matching that does not happen.
 
-    **With the corrected sign, ReTTA is within half a point of EATA, as in the paper.** But score
-    matching is then almost off: {shares[CORRECTED]:.1f} % of entropy's gradient, against
-    {shares[PRINTED]:.0f} % as printed.
-
-    The printed loss [fits the wrong density](chapter_notes) even on a toy problem, which may be why
-    a long stream does such harm. The paper reports no harm, so either its code has the other sign,
-    or its network or some other detail differs from ours. This is one run of each row, on one small
-    network. That gives [no interval](verdict_rule), and no verdict.
+    The loss as printed [fits the wrong density](chapter_notes) even on a toy problem, which may be
+    why a long stream does harm. The paper reports none, on another network. This is one run of each
+    row, on one small network. That gives [no interval](verdict_rule), and no verdict.
     """,
-    last[PRINTED] < 5 and last.drop(PRINTED).min() > 50,
-    (ours.loc[CORRECTED] - ours.loc["EATA"]).abs().max() < 0.5,
-    (paper.loc[PRINTED] - paper.loc["EATA"]).abs().max() < 0.5,
-    shares[CORRECTED] < 5 < shares[PRINTED],
+    last["ReTTA"] < last["EATA"] - 10 and behind["corrupted"] > 5,
+    lead[:3].abs().max() < 1 and lead[3:].max() < 0,
+    (ours.loc["EATA + TCC"] - ours.loc["EATA"]).abs().max() < 1,
+    (paper.loc["ReTTA"] - paper.loc["EATA"]).abs().max() < 0.5,
 )
 
 # %% tags=["hide-input"]

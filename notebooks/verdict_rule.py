@@ -125,11 +125,11 @@ lab = Lab.of("verdict_rule", globals())
 # ## One verdict for each claim
 #
 # A claim has several parts, and only its *primary* part is counted. As a rule, that compares the
-# paper's method with the one that it builds on, on our longest streams. For a claim that makes no
-# such comparison, it is the claim's first statement. Claims 9, 10, 11, 13, 17, 20, 22 and 24 to 29
-# needed a further choice, of a bar, a span, a rate, an optimiser, a network or a sign, and their
-# pages give it. The other parts stand beneath on [the page of claims](claims), whichever way they
-# went.
+# paper's method with the one that it builds on, on the paper's own weights if we have them, and
+# else on our longest streams. For a claim that makes no such comparison, it is the claim's first
+# statement. Claims 9, 10, 11, 13, 17, 20, 22, 24, 25 and 27 to 29 needed a further choice, of a
+# bar, a span, a rate, an optimiser or a network, and their pages give it. The other parts stand
+# beneath on [the page of claims](claims), whichever way they went.
 #
 # With many tests, some succeed by luck. So we hold the false discovery rate at 5 % over the tested
 # primary parts, by Benjamini and Hochberg's procedure. One that fails it becomes "not resolved",
