@@ -123,7 +123,6 @@ full_runs = {
     **{report.title(name): full.runs(name) for name in ["source", "bn", "tent", "shot", *rivals]},
     "EM + SFEA": full.runs("aea", lcs_weight=0),
     "AEA": full.runs("aea"),
-    "TTT": lab.benchmark(full.name, "costly").runs("ttt"),
 }
 resnet20 = lab.benchmark("cifar10_c_resnet20", "baseline")
 resnet20_runs = {
@@ -187,18 +186,10 @@ report.checked(
 # four rotated copies of each image. It trained in bfloat16, on a GPU but for the last seven epochs.
 
 # %% tags=["hide-input"]
-fully = {label: row for label, row in trained.items() if label != "TTT"}
-report.error_table(fully, paper, full)
+report.error_table(trained, paper, full)
 
 # %% tags=["remove-input"]
-print(report.margin(fully, "AEA", "TENT"))
-
-# %% [markdown]
-# Its rotation head is properly trained, so TTT gets a fair test, on the start of four streams.
-
-# %% tags=["hide-input"]
-with_ttt = report.common_part(trained)
-report.error_table(with_ttt, benchmark=full)
+print(report.margin(trained, "AEA", "TENT"))
 
 # %% [markdown]
 # ### TTT and TEA
@@ -255,8 +246,8 @@ report.verdicts(
     report.beats(1, part, "AEA", "TTT", lead.loc["TTT"], still="BN", on="CIFAR-10-C"),
     report.beats(1, with_tea, "AEA", "TEA", lead.loc["TEA"], still="BN", on="CIFAR-10-C"),
     report.beats(1, theirs, "AEA", "TENT", lead.loc["TENT"], still="BN", on="AEA's ResNet-20"),
-    report.beats(1, fully, "AEA", "TENT", lead.loc["TENT"], still="BN", on="Trained in full"),
-    report.beats(1, fully, "AEA", "SHOT", lead.loc["SHOT"], still="BN", on="Trained in full"),
+    report.beats(1, trained, "AEA", "TENT", lead.loc["TENT"], still="BN", on="Trained in full"),
+    report.beats(1, trained, "AEA", "SHOT", lead.loc["SHOT"], still="BN", on="Trained in full"),
     report.varies_no_more(21, whole, "AEA", "TENT", on="CIFAR-10-C", gate=gate, primary=True),
 )
 

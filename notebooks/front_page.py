@@ -23,8 +23,8 @@
 # - **ReTTA**, from *rethinking entropy in test-time adaptation* {cite}`park2025retta`, claims that
 #   it improves DeYO, a method that learns only from the images that it trusts.
 #
-# This book reruns their experiments on smaller networks, prints our number beside theirs, and gives
-# each claim a verdict.
+# This book reruns their experiments, on their own networks where we can and else on smaller ones.
+# It prints our number beside theirs, and gives each claim a verdict.
 
 # %% tags=["parameters", "hide-cell"]
 scale = "reduced"  # or "smoke", or "paper"
@@ -47,28 +47,23 @@ from tta.runs import HELD_OUT, Lab
 
 lab = Lab.of("front_page", globals())
 cifar, mild = lab.benchmark("cifar10_c"), lab.benchmark("mild", "sweep")
-fifteen = lab.benchmark("mild", "baseline")
-deeper = lab.benchmark("mild_resnet56", "sweep")
+imagenet = lab.benchmark("imagenet_c", "baseline").replace(
+    corruptions=["gaussian_noise", "defocus_blur", "contrast", "jpeg_compression"]
+)
+in_ttab = lab.benchmark("imagenet_c_in_ttab")
 shifted = lab.benchmark("label_shift_gn_cifar10", "spread")
 on_vit = lab.benchmark("label_shift_vit_pretrained", "spread")
-blurred = lab.benchmark("label_shift_gn_cifar10", "many_seeds").replace(
-    corruptions=["gaussian_blur"]
-)
 runs = {
     **{("aea", report.title(m)): cifar.runs(m) for m in ["source", "bn", "tent", "aea"]},
     ("aea", "EM + SFEA"): cifar.runs("aea", lcs_weight=0),
     **{("shared", report.title(m)): mild.runs(m) for m in ["tent", "deyo", "aea"]},
     ("shared", "ReTTA"): mild.runs("retta"),
-    ("shuffled", "DeYO"): fifteen.runs("deyo"),
-    ("shuffled", "as printed"): fifteen.runs("retta"),
-    ("collapse", "DeYO"): blurred.runs("deyo"),
-    ("deeper", "DeYO"): deeper.runs("deyo"),
-    ("deeper", "as printed"): deeper.runs("retta"),
-    ("collapse", "as printed"): blurred.runs("retta"),
-    ("label shift", "DeYO"): shifted.runs("deyo"),
-    ("label shift", "as printed"): shifted.runs("retta"),
-    ("ViT", "DeYO"): on_vit.runs("deyo"),
-    ("ViT", "as printed"): on_vit.runs("retta"),
+    **{("ImageNet", report.title(m)): in_ttab.runs(m) for m in ["tent", "aea"]},
+    **{
+        (block, report.title(method)): stream.runs(method)
+        for block, stream in {"shuffled": imagenet, "label shift": shifted, "ViT": on_vit}.items()
+        for method in ["deyo", "retta"]
+    },
 }
 
 # Tuned runs: the head-to-head's for four of its contenders, and three on each checkpoint.
@@ -82,18 +77,21 @@ checkpoints = {
 four = {report.title(m): (m, {"optimizer": "sgd"}) for m in ["tent", "deyo", "aea"]}
 four["ReTTA"] = ("retta", {"optimizer": "sgd"})
 three = {"TENT": ("tent", {}), "EM + SFEA": ("aea", {"lcs_weight": 0}), "AEA": ("aea", {})}
-# Each has the test, the corruptions to tune on, and the contenders.
-tuned_blocks = {"tuned": (match, ["speckle_noise"], four)}
+# Each has the test, the corruptions to tune on, the contenders, and the first grid.
+tuned_blocks = {"tuned": (match, ["speckle_noise"], four, (3e-4, 0.03))}
+two = {label: three[label] for label in ("TENT", "AEA")}
+for block, name in {"ResNet-50": "imagenet_c_in_ttab", "ViT-B": "vit_imagenet_c_as_sar"}.items():
+    tuned_blocks[block] = (lab.benchmark(name, "sweep"), ["speckle_noise"], two, (1e-4, 0.01))
 for name, benchmark in checkpoints.items():
     runs |= {(name, report.title(m)): benchmark.runs(m) for m in ["tent", "aea"]}
-    tuned_blocks[f"{name}, tuned"] = (benchmark, HELD_OUT, three)
+    tuned_blocks[f"{name}, tuned"] = (benchmark, HELD_OUT, three, (3e-4, 0.03))
 
 
 def tuned(finish: bool) -> dict:
     found = {}
-    for block, (test, corruptions, contenders) in tuned_blocks.items():
+    for block, (test, corruptions, contenders, start) in tuned_blocks.items():
         held_out = test.replace(corruptions=corruptions)
-        tuning = lab.tuning(held_out, contenders, start=(3e-4, 0.03), finish=finish)
+        tuning = lab.tuning(held_out, contenders, start, finish)
         found |= {(f"{block}: grid", key): group for key, group in tuning.runs.items()}
         found |= {(block, label): group for label, group in tuning.runs_on(test).items()}
     return found
@@ -121,11 +119,10 @@ tuned_lead, energy_alone = (
 shallower = [name for name in checkpoints if name != "ResNet-56"]
 left = [tuned_lead[name].mean for name in shallower]
 retta_blocks = ("shuffled", "label shift", "ViT")
-printed = [report.margin(blocks[b], "as printed", "DeYO") for b in retta_blocks]
-retta_paper = report.published("retta", 1)["mean"]
+over_deyo = [report.margin(blocks[b], "ReTTA", "DeYO") for b in retta_blocks]
+retta_paper = report.published("retta", 1)[over_deyo[0].corruptions].mean(axis=1)
 retta_lead = retta_paper["retta"] - retta_paper["deyo"]
-lost = {label: sum(r.collapsed for r in row) for label, row in blocks["collapse"].items()}
-on_deeper = report.margin(blocks["deeper"], "as printed", "DeYO")
+large = {b: report.margin(blocks[b], "AEA", "TENT") for b in ("ImageNet", "ResNet-50", "ViT-B")}
 report.checked(
     lab,
     f"""
@@ -140,34 +137,29 @@ report.checked(
     {lead["ResNet-56"].text()}, and tuned it is {tuned_lead["ResNet-56"].text()}. Only on that
     network does the energy term beat tuned TENT without the help of AEA's other term.
 
-    **On shuffled images, ReTTA beats DeYO narrowly with one network, and loses with another.**
-    With ours its margin is
-    {printed[0].text()} on [shuffled images](retta_table_01_mild), with {printed[0].seeds_text},
-    where the paper has {retta_lead:.1f}. These runs do not show that the lead comes from its energy
-    term. With a deeper network, the margin on four corruptions is {on_deeper.text()}, at the one
-    learning rate that we tried.
-    When [the classes come one at a time](retta_table_02_label_shift), the margin on four
-    corruptions is {printed[1].text()} with a convolutional network, and {printed[2].text()} with a
-    transformer. On one stream of the convolutional network, where DeYO sometimes
-    *collapses*, and ends up giving most images the same class, ReTTA
-    [does so more often](retta_figure_collapse): in {lost["as printed"]} of {len(blurred.seeds)}
-    runs, against {lost["DeYO"]}.
+    **On ImageNet, with the paper's own weights, AEA leads TENT at the shared rate**, by
+    {large["ImageNet"].text()} [with ResNet-50](aea_table_09_imagenet). With both rates tuned, on
+    four corruptions, the margin is {large["ResNet-50"].text()} there, and
+    {large["ViT-B"].text()} [with a transformer](aea_table_11_transformers).
 
-    ReTTA's results are from four small networks. We wrote it from its formulas, since it has no
-    public code. One formula has a sign that
-    [we think is misprinted](chapter_notes). These results have the sign as printed.
+    **We cannot tell ReTTA from DeYO on its own network.** Its margin is {over_deyo[0].text()} on
+    four [shuffled streams](retta_table_01_mild) of ImageNet, with {over_deyo[0].seeds_text}, where
+    the paper has {retta_lead:.2f}. Our streams are a ninth as long as the paper's.
+    When [the classes come one at a time](retta_table_02_label_shift), we have only small networks.
+    The margin is then {over_deyo[1].text()} with a convolutional one, and {over_deyo[2].text()}
+    with a transformer.
+
+    ReTTA has no public code. Its formulas can be read in eight ways, and we run
+    [one that gives the paper's own figure](retta_readings).
     """,
     {name: m.sign for name, m in tuned_lead.items() if m.sign != 1} == {"CIFAR-10": 0},
     all(tuned_lead[name].high < lead[name].mean / 2 for name in shallower),
     lead["ResNet-56"].sign < 0,
     [margin.sign for margin in energy_alone.values()] == [-1, -1, -1, 1],
-    all(report.ssm_share(blocks[b]["as printed"]) > 0.05 for b in retta_blocks),
-    [margin.sign for margin in printed] == [1, 0, 0],
-    printed[0].high < retta_lead,
-    on_deeper.sign < 0,
-    report.ssm_share(blocks["shuffled"]["term off"]) < 0.01,
-    report.margin(blocks["shuffled"], "as printed", "term off").sign == 0,
-    lost["as printed"] > lost["DeYO"] > 0,
+    [margin.sign for margin in large.values()] == [1, 0, 1],
+    all(report.ssm_share(blocks[b]["ReTTA"]) > 0.05 for b in retta_blocks),
+    all(margin.sign == 0 for margin in over_deyo),
+    over_deyo[0].high < retta_lead,
 )
 
 # %% [markdown]
@@ -179,9 +171,9 @@ report.checked(
 # ```{include} claims_summary.txt
 # ```
 #
-# The book is at what we call `reduced` scale, which two CPU cores can afford: real test images,
-# corruptions that we regenerate, and networks that are smaller than the papers' or trained for
-# less time. Each caption lists its departures. [The notes](chapter_notes) have what we found by
+# The book is at what we call `reduced` scale: real test images, corruptions that we regenerate,
+# and a ninth of ImageNet's validation set. Most networks are smaller than the papers', or trained
+# for less time. Each caption lists its departures. [The notes](chapter_notes) have what we found by
 # reading the papers.
 #
 # ## AEA, step by step
@@ -239,7 +231,7 @@ report.Prose("\n".join([*lines, "", f"Shared: {first}. Tuned: {second}."]))
 report.checked(
     lab,
     """
-    ReTTA has the printed sign here too. On these four corruptions it cannot be told from DeYO. With
+    On these four corruptions ReTTA cannot be told from DeYO. With
     tuned rates both are ahead of AEA, which says nothing of ReTTA's own terms. The tuned streams
     are half as long as the others, and end [before AEA draws ahead](aea_step_length) of TENT.
     """,

@@ -94,23 +94,20 @@ report.Table(pd.DataFrame(cells).T, f"{notes} {setting}", title="Collapses", fol
 
 # %% tags=["remove-input"]
 counts = lost.sum()
+lead = report.margin(rows, "ReTTA", "DeYO")
 report.checked(
     lab,
     f"""
-    **Here ReTTA, as printed, collapses more often than DeYO:** in {counts["ReTTA"]} runs of
-    {len(lost)}, against DeYO's {counts["DeYO"]}. It collapses on every order on which DeYO does.
-    With TCC alone the count is {counts["DeYO + TCC"]}, and with score matching alone it is
-    {counts["DeYO + SSM"]}. Only with both terms is the accuracy clearly below DeYO's. It is
-    then also clearly below that with TCC alone.
+    **Here ReTTA does not prevent a collapse.** It collapses on each of the {counts["DeYO"]} orders
+    on which DeYO does, and in {counts["ReTTA"]} of the {len(lost)} in all. With TCC alone the count
+    is {counts["DeYO + TCC"]}. So few runs cannot tell those counts apart, nor the accuracies:
+    ReTTA's margin over DeYO is {lead:points}.
 
     This is one small network, one corruption and one learning rate, with a ReTTA that we wrote from
     its formulas. It gives no verdict on the paper, whose network may behave otherwise.
     """,
-    report.margin(rows, "ReTTA", "DeYO").sign < 0,
-    *(report.margin(rows, f"DeYO + {term}", "DeYO").sign == 0 for term in ("TCC", "SSM")),
-    report.margin(rows, "ReTTA", "DeYO + TCC").sign < 0,
-    counts["ReTTA"] > counts["DeYO + TCC"] >= counts["DeYO"] > 0,
-    lost["ReTTA"][lost["DeYO"]].all(),
+    lead.sign == 0 and counts.max() - counts.min() < 6,  # the least split that a coin would reject
+    counts["DeYO"] > 0 and lost["ReTTA"][lost["DeYO"]].all(),
     report.ssm_share(rows["ReTTA"]) > 0.05,
 )
 

@@ -53,7 +53,7 @@ lab = Lab.of("retta_table_02", globals())
 # - **GroupNorm:** the ResNet-26 that MEMO's authors published {cite}`zhang2022memo`, on CIFAR-10-C,
 #   at the rate 0.00025. We chose it after a trial of DeYO on four of the table's corruptions.
 # - **ViT:** a ViT-Tiny that learnt from ImageNet, and that we fine-tuned on CIFAR-100, at the rate
-#   0.001. It is the only such network that we tried. Its streams have half of the test set.
+#   0.001. It is the only such recipe that we tried. Its streams have half of the test set.
 #
 # ReTTA is [our reading](retta_readings) of its formulas, and "DeYO + TCC" has no score matching. We
 # add AEA, which the paper's table omits.
@@ -133,45 +133,33 @@ def collapsed_on(records: list[Record]) -> list[str]:
 
 
 four = list(streams["ViT", "main"].corruptions)
-digital = four[-1:]  # the last family's one corruption, which is contrast
 largest = {n: set(lead.drop("mean").nlargest(2).index) for n, lead in paper_lead.items()}
 on_four = {network: lead.reindex(four).mean() for network, lead in paper_lead.items()}
 behind = report.margin(main["GroupNorm"], "EATA", "ReTTA")
 lost = {label: collapsed_on(row) for label, row in main["ViT"].items()}
-on_contrast = report.margin(main["ViT"], "ReTTA", "DeYO").only(digital)
+leads = {network: report.margin(main[network], "ReTTA", "DeYO") for network in NETWORKS}
 report.checked(
     lab,
     f"""
-    These runs show [no clear gain from score matching](retta_table_03_terms), on either network.
-    With the printed sign it takes part in the step, and the result cannot be told from DeYO's. With
-    the corrected sign its part of the step is under 5 % as long as entropy's.
+    **On neither network can we tell ReTTA from DeYO**, though score matching takes part in the
+    step. Its margin is {leads["GroupNorm"]:points} with GroupNorm, and {leads["ViT"].text()} on the
+    ViT.
 
     The paper's largest gains are on corruptions that are not among these four: [zoom blur and
     fog](retta_figure_zoom_fog) with GroupNorm, and shot noise and zoom blur on the ViT. On these
     four its lead is {on_four["GroupNorm"]:.2f} and {on_four["ViT"]:.2f} points.
 
     With GroupNorm, DeYO did not collapse here; [another page](retta_figure_collapse) has a stream
-    where it does. EATA is ahead of ReTTA as printed on that network, by {behind:points}. The paper
-    finds the opposite order.
-
-    On the ViT under contrast, DeYO ends collapsed with {len(lost["DeYO"])} of the 3 seeds, and
-    ReTTA as printed with none. That is the paper's direction, but from too few runs to count:
-    ReTTA's lead there is {on_contrast:points}, and on average both are below Source.
+    where it does. EATA is ahead of ReTTA on that network, by {behind:points}. The paper finds the
+    opposite order. On the ViT, DeYO and ReTTA each collapse once, on contrast.
     """,
-    *(
-        report.margin(main[network], label, rival).sign == 0
-        for network in NETWORKS
-        for label in SIGNS
-        for rival in ("DeYO", "DeYO + TCC")
-    ),
-    *(report.ssm_share(m[CORRECTED]) < 0.05 < report.ssm_share(m["ReTTA"]) for m in main.values()),
+    all(lead.sign == 0 for lead in leads.values()),
+    *(report.ssm_share(block["ReTTA"]) > 0.05 for block in main.values()),
     largest == {"GroupNorm": {"zoom_blur", "fog"}, "ViT": {"shot_noise", "zoom_blur"}},
     not collapsed_on(main["GroupNorm"]["DeYO"]),
     behind.sign > 0,
     paper["GroupNorm"].loc["ReTTA", "mean"] > paper["GroupNorm"].loc["EATA", "mean"],
-    set(lost["DeYO"]) == set(digital) == {"contrast"} and not lost["ReTTA"],
-    on_contrast.sign == 0,
-    *(report.margin(main["ViT"], m, "Source").only(digital).mean < 0 for m in ("DeYO", "ReTTA")),
+    lost["DeYO"] == lost["ReTTA"] == ["contrast"],
 )
 
 # %% [markdown]
@@ -184,17 +172,16 @@ report.accuracy_table(every["GroupNorm"], paper["GroupNorm"], streams["GroupNorm
 
 # %% tags=["remove-input"]
 lost = {label: collapsed_on(row) for label, row in every["GroupNorm"].items()}
-leads = {label: report.margin(every["GroupNorm"], label, "DeYO") for label in SIGNS}
+lead = report.margin(every["GroupNorm"], "ReTTA", "DeYO")
 report.checked(
     lab,
     f"""
-    With GroupNorm and this seed, ReTTA's margin over DeYO is {leads["ReTTA"]:points} as printed,
-    and {leads[CORRECTED]:points} corrected. DeYO collapses on glass blur alone, and so does ReTTA
-    with either sign. EATA is the most accurate, and never collapses. AEA collapses on
+    With GroupNorm and this seed, ReTTA's margin over DeYO is {lead:points}. Both collapse on glass
+    blur alone. EATA is the most accurate, and never collapses. AEA collapses on
     {len(lost["AEA"])} corruptions and TENT on {len(lost["TENT"])}; AEA's paper makes no claim about
     label shift.
     """,
-    all(lost[label] == ["glass_blur"] for label in ("DeYO", *SIGNS)),
+    all(lost[label] == ["glass_blur"] for label in ("DeYO", "ReTTA")),
     report.mean_errors(every["GroupNorm"])["mean"].idxmin() == "EATA",
     not lost["EATA"],
 )
@@ -204,20 +191,14 @@ report.accuracy_table(every["ViT"], paper["ViT"], streams["ViT", "every"])
 
 # %% tags=["remove-input"]
 lost = {label: collapsed_on(row) for label, row in every["ViT"].items()}
-leads = {label: report.margin(every["ViT"], label, "DeYO") for label in SIGNS}
-by_corruption = leads["ReTTA"].repeats
+lead = report.margin(every["ViT"], "ReTTA", "DeYO")
 report.checked(
     lab,
     f"""
-    On the ViT, ReTTA's margin over DeYO is {leads["ReTTA"]:points} as printed, and
-    {leads[CORRECTED]:points} corrected. Contrast gives most of it: on each other corruption, ReTTA
-    as printed is within a point of DeYO. Each ends collapsed once: DeYO on contrast, and ReTTA as
-    printed on fog. Our DeYO does not fail on shot noise or zoom blur, so there it leaves ReTTA
-    nothing to rescue.
+    On the ViT, ReTTA's margin over DeYO is {lead:points}, and both collapse on fog alone. Our DeYO
+    does not fail on shot noise or zoom blur, so there it leaves ReTTA nothing to rescue.
     """,
-    by_corruption.get("contrast", 0) > by_corruption.sum() / 2 > 0,
-    by_corruption.drop("contrast", errors="ignore").abs().max() < 1,
-    (lost["DeYO"], lost["ReTTA"]) == (["contrast"], ["fog"]),
+    lost["DeYO"] == lost["ReTTA"] == ["fog"],
     report.margin(every["ViT"], "DeYO", "Source").repeats.filter(largest["ViT"]).min() > 0,
 )
 

@@ -126,17 +126,14 @@ report.Table(
 )
 
 # %% tags=["remove-input"]
-harmed = {key for key, margin in added.items() if margin.sign < 0}
 report.checked(
     lab,
     """
-    In none of these settings does score matching clearly help, with either sign. With the printed
-    sign it does harm on the ResNet-56. On the ResNet-50 it does harm with both signs, but those
-    streams are short. Each network had one learning rate.
+    Score matching takes part in the step on both networks, and on neither can we tell its effect
+    from nothing. [Table 1](retta_table_01_mild) has the same comparison on shuffled streams.
     """,
-    all(margin.sign <= 0 for margin in added.values()),
-    harmed
-    == {("ResNet-56, shuffled", "printed"), *(("ResNet-50, shuffled", sign) for sign in SIGNS)},
+    all(margin.sign == 0 for margin in added.values()),
+    *(report.ssm_share(rows[setting]["ReTTA"]) > 0.05 for setting in repeated),
 )
 
 # %% [markdown]

@@ -73,10 +73,6 @@ def test_the_readmes_margins_are_the_records():
         runs = {method: benchmark.runs(method, **options(method)) for method in (higher, lower)}
         return report.margin(lab.records(runs), higher, lower)
 
-    match = lab.benchmark("mild", "match")
-    printed = {"retta": {"hessian_sign": "printed"}, "deyo": {}}
-    contenders = {m: (m, printed.get(m, {})) for m in ("tent", "aea", "deyo", "retta")}
-    best = lab.tuning(match.replace(corruptions=["speckle_noise"]), contenders, (3e-4, 0.03)).best
     ours, resnet20 = lab.benchmark("cifar10_c"), lab.benchmark("cifar10_c_resnet20", "baseline")
     resnet56 = lab.benchmark("cifar100_c_resnet56", "baseline")
 
@@ -84,6 +80,12 @@ def test_the_readmes_margins_are_the_records():
         rates = lab.tuning(benchmark, {m: (m, {}) for m in ("tent", "aea")}, (3e-4, 0.03)).best
         return lead(benchmark, "aea", "tent", rates.get)
 
+    def tuned_on_imagenet(name):
+        four, both = lab.benchmark(name, "sweep"), {m: (m, {}) for m in ("tent", "aea")}
+        rates = lab.tuning(four.replace(corruptions=["speckle_noise"]), both, (1e-4, 0.01)).best
+        return lead(four, "aea", "tent", rates.get)
+
+    mild = ["gaussian_noise", "defocus_blur", "contrast", "jpeg_compression"]
     frames = lab.benchmark("segmentation_balanced")
     segmented = lab.records(
         lab.tuning(frames, {m: (m, {}) for m in ("tent", "aea")}).runs_on(frames)
@@ -97,25 +99,21 @@ def test_the_readmes_margins_are_the_records():
         tuned_lead(resnet56),
         lead(lab.benchmark("vit_cifar10_c_96px", "baseline"), "aea", "tent"),
         report.margin(segmented, "aea", "tent", lambda record: record.miou),
-        lead(lab.benchmark("imagenet_c_in_ttab_wide"), "aea", "tent"),
-        lead(lab.benchmark("vit_imagenet_c_as_sar"), "aea", "tent"),
-        lead(lab.benchmark("mild", "baseline"), "retta", "deyo", printed.get),
-        lead(lab.benchmark("mild_resnet56", "sweep"), "retta", "deyo", printed.get),
-        lead(lab.benchmark("label_shift_gn_cifar10", "spread"), "retta", "deyo", printed.get),
-        lead(lab.benchmark("label_shift_vit_pretrained", "spread"), "retta", "deyo", printed.get),
-        lead(match, "retta", "aea", lambda method: printed.get(method, {}) | best[method]),
+        lead(lab.benchmark("imagenet_c_in_ttab"), "aea", "tent"),
+        *map(tuned_on_imagenet, ["imagenet_c_in_ttab", "vit_imagenet_c_as_sar"]),
+        lead(lab.benchmark("imagenet_c").replace(corruptions=mild), "retta", "deyo"),
+        lead(lab.benchmark("label_shift_gn_cifar10", "spread"), "retta", "deyo"),
+        lead(lab.benchmark("label_shift_vit_pretrained", "spread"), "retta", "deyo"),
     ]
     assert re.findall(r"[+−]\d\.\d+ ± \d\.\d+", text) == [margin.text() for margin in margins]
-    assert "so is DeYO" in text and lead(match, "deyo", "aea", best.get).sign > 0
-    blurred = lab.benchmark("label_shift_gn_cifar10", "many_seeds").replace(
-        corruptions=["gaussian_blur"]
-    )
-    rows = lab.records({method: blurred.runs(method, **more) for method, more in printed.items()})
-    retta, deyo = (sum(record.collapsed for record in row) for row in rows.values())
-    assert f"DeYO collapses in {deyo} of 20 runs, ReTTA as printed [collapses in {retta}]" in text
+    theirs = report.published("retta", 1)[mild].mean(axis=1)
+    assert f"the paper has {theirs['retta'] - theirs['deyo']:.2f}" in text
     lifelong = find_notebooks(["retta_table_06"])[0].runs({})
-    as_printed = [run for run in lifelong if run.method.options.get("hessian_sign") == "printed"]
-    assert "ruins the model" in text and lab.records({"": as_printed})[""][0].accuracy < 20
+    (record,) = lab.records(
+        {"": [run for run in lifelong if run.method.options.get("ssm_weight", 0) is None]}
+    )[""]
+    first, *_, last = record.probed["clean_accuracy"]
+    assert "forgets its clean images" in text and last < first - 10
     whole = {"TENT": ("tent", {}), "SFEA": ("aea", {"lcs_weight": 0})}
     spread = lab.benchmark("cifar10_c", "spread")
     whole = {k: (m, o | {"trainable": "feature_extractor"}) for k, (m, o) in whole.items()}

@@ -137,7 +137,9 @@ def test_drawing_projections_does_not_change_which_tiles_deyo_shuffles():
 def test_the_averages_differ_only_when_the_filter_drops_samples():
     step = partial(gradient, trained_toy().double(), BATCHES[0].double(), ssm_weight=1)
     open_filter = OPEN["retta"]
-    torch.testing.assert_close(step(**open_filter)[0], step(average_over="selected", **open_filter)[0])
+    torch.testing.assert_close(
+        step(**open_filter)[0], step(average_over="selected", **open_filter)[0]
+    )
     for other in ("selected", "weighted"):
         assert not torch.allclose(step()[0], step(average_over=other)[0])
 
