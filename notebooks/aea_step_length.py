@@ -442,8 +442,8 @@ report.checked(
     On CIFAR-10, AEA's lead is {aea[OURS]:.0f} % of the paper's with our network, and
     {aea[THEIRS]:.0f} % with the authors' ResNet-20. The images and the code are the same, so the
     checkpoint can account for much of the difference. TENT's gain over BN is about half of the
-    paper's on both, so the shortfall is not AEA's alone. We lack the paper's ResNet-26, and these
-    runs do not say what it is in a checkpoint that matters.
+    paper's on both, so the shortfall is not AEA's alone. With the paper's whole training, our
+    ResNet-26 [comes close to its table](aea_table_01_cifar10).
     """,
     aea[THEIRS] - aea[OURS] > (100 - aea[OURS]) / 2,
     tent[[THEIRS, OURS]].between(40, 60).all(),

@@ -189,7 +189,19 @@ report.checked(
 report.error_table(trained, paper, full)
 
 # %% tags=["remove-input"]
-print(report.margin(trained, "AEA", "TENT"))
+ladder = ["BN", "TENT", "EM + SFEA", "AEA"]
+apart = (report.mean_errors(trained)["mean"] - paper["mean"])[ladder].abs()
+on_full = report.margin(trained, "AEA", "TENT")
+report.checked(
+    lab,
+    f"""
+    **With the whole recipe we come close to the paper.** BN, TENT, EM + SFEA and AEA are each
+    within {apart.max():.1f} points of its means. AEA leads TENT by {on_full:points}, where the
+    paper has {published:.1f}. This is one training and one seed, at the paper's rate.
+    """,
+    apart.max() < 1,
+    on_full.low < published < on_full.high,
+)
 
 # %% [markdown]
 # ### TTT and TEA
@@ -231,6 +243,7 @@ report.spread_table(repeated, deviations, cifar)
 # %% [markdown]
 # ## The claims
 #
+# The primary parts keep the briefly trained network, which has three seeds.
 # Claim 21 needs only a tie, so it has [a test of its own](verdict_rule). Its margin is TENT's
 # standard deviation over seeds minus AEA's, and three seeds give only a rough deviation.
 

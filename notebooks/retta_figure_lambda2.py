@@ -71,15 +71,15 @@ report.figure(
 )
 
 # %% tags=["remove-input"]
-accuracies = 100 - report.mean_errors(rows)["mean"].drop("DeYO")
-over_one = report.margin(rows, "λ₂ = 4", "λ₂ = 1")
+over_one = [report.margin(rows, f"λ₂ = {weight:g}", "λ₂ = 1") for weight in WEIGHTS if weight != 1]
 report.checked(
     lab,
     f"""
-    We see no peak at 1. On whole streams the mean accuracy rises up to λ₂ = 4, but slowly: 4 leads
-    1 by {over_one:points}.
+    We see no peak at 1, and cannot tell any other value from it. The largest margin over it is
+    {max(over_one, key=lambda margin: margin.mean):points}.
     """,
-    accuracies.is_monotonic_increasing,
+    all(margin.sign == 0 for margin in over_one),
+    max(margin.mean for margin in over_one) > 0,
 )
 
 # %% [markdown]

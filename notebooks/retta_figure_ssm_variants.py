@@ -38,6 +38,8 @@ severity = None
 seeds = None
 
 # %% tags=["hide-cell"]
+import itertools
+
 import pandas as pd
 
 from tta import report
@@ -77,7 +79,15 @@ report.figure(
 )
 
 # %% tags=["remove-input"]
-print(gains and {k: str(v) for k, v in gains.items()})
+report.checked(
+    lab,
+    f"""
+    We cannot tell the forms apart, nor any of them from no score matching: the sliced form adds
+    {gains["Sliced"]:points}.
+    """,
+    all(gain.sign == 0 for gain in gains.values()),
+    all(report.margin(rows, *pair).sign == 0 for pair in itertools.combinations(forms, 2)),
+)
 
 # %% [markdown]
 # The printed sliced form squares each product $v_i s_i$ by itself. Summed over thousands of pixels,

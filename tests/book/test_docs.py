@@ -61,9 +61,10 @@ def test_every_method_and_option_is_in_the_guide():
 )
 def test_the_readmes_table_is_the_records(label, method, options):
     lab = Lab(compute=False)
-    records = lab.records({label: lab.benchmark("cifar10_c").runs(method, **options)})
-    mean = report.error_table(records).cells.loc[label, "Mean"]
-    assert f"| {label} | {mean} |" in (PROJECT / "README.md").read_text()
+    both = lab.benchmark("cifar10_c"), lab.benchmark("cifar10_c_full_training", "baseline")
+    tables = (report.error_table(lab.records({label: b.runs(method, **options)})) for b in both)
+    brief, full = (table.cells.loc[label, "Mean"] for table in tables)
+    assert f"| {label} | {brief} | {full} |" in (PROJECT / "README.md").read_text()
 
 
 def test_the_readmes_margins_are_the_records():
@@ -94,6 +95,7 @@ def test_the_readmes_margins_are_the_records():
     margins = [
         lead(ours, "aea", "tent"),
         lead(resnet20, "aea", "tent"),
+        lead(lab.benchmark("cifar10_c_full_training", "baseline"), "aea", "tent"),
         *map(tuned_lead, [ours, resnet20, lab.benchmark("cifar100_c")]),
         lead(resnet56, "aea", "tent"),
         tuned_lead(resnet56),
