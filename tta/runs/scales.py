@@ -285,9 +285,7 @@ BENCHMARKS: dict[str, Scales] = {
         "resnet8_digits", "resnet56_cifar100_chenyaofo", "resnet56_cifar100_chenyaofo", "cifar100"
     ),
     "defaults_resnet50": _at_defaults_on_imagenet("resnet8_digits", "resnet50_imagenet"),
-    "defaults_vit": _at_defaults_on_imagenet(
-        _on_digits("vit_digits", images=128), "vit_tiny_imagenet"
-    ),
+    "defaults_vit": _at_defaults_on_imagenet("vit_digits", "vit_tiny_imagenet"),
     "imagenet_r_gn": _natural_shift("resnet50_gn_imagenet", "imagenet_r"),
     "imagenet_r_vit": _natural_shift("vit_base_imagenet_as_sar", "imagenet_r"),
     "imagenet_v2": _natural_shift("resnet50_imagenet", "imagenet_v2"),
