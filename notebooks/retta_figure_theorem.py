@@ -102,7 +102,8 @@ report.figure(
 # take the curve's height there to be $\ln K$.
 #
 # Both margins move with our estimate of $Z$, and the theorem says nothing of logits that are not on
-# two levels. So we show them, and give no verdict.
+# two levels. So we show them, and give no verdict. We withdrew this test after seeing its results,
+# which were for the paper on our small network, and are mixed here.
 
 
 # %% tags=["hide-input"]

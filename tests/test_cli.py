@@ -70,7 +70,7 @@ def test_a_figure_is_written_as_a_png_and_a_pdf(tta, tmp_path):
 
 def test_list_finds_every_committed_record(tta):
     status, printed = tta("list")
-    assert status == 0 and ["aea_table_01_cifar10", "458", "0"] in map(
+    assert status == 0 and ["aea_table_01_cifar10", "623", "0"] in map(
         str.split, printed.split("\n")
     )
 

@@ -51,6 +51,7 @@ def test_every_notebook_is_planned_with_nothing_present(tmp_path):
 
 
 def test_all_that_is_missing_is_named_before_any_work(paper, monkeypatch):
+    monkeypatch.setattr("tta.runs.workspace.COMMITTED", paper.data)  # so that it must train
     miniatures.cifar100(paper.data, monkeypatch)
     miniatures.cifar_c(paper.data, monkeypatch)
     runs = {"whole": paper.benchmark("cifar100_c").replace(images=4).runs("bn")}

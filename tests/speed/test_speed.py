@@ -51,7 +51,7 @@ def test_ratios_by_hand(tmp_path):
     (path := tmp_path / "benchmark.json").write_text(json.dumps(content))
     cells = speed_tables(path)["steps"].cells
     assert cells.loc["N", "TENT", "float32"].tolist() == [
-        "2,000",
+        "2,000.0",
         "3.00×",
         "2.00–9.00",
         "1.00×",

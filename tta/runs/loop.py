@@ -37,8 +37,9 @@ def execute(run: Run, workspace: Workspace, deadline: float = math.inf) -> Recor
     # Load.
     device, source = device_of(run, workspace), workspace.load_model(run.model)
     precision = choose_precision(workspace.precision, device, source.model)
-    # In bfloat16 only score matching still needs float32, and TF32 gives it the same gradient.
-    torch.backends.cudnn.allow_tf32 = tf32 = precision == "bfloat16"
+    # In bfloat16 only score matching still needs float32, and TF32 hardly turns its gradient.
+    if tf32 := precision == "bfloat16":
+        torch.backends.cudnn.allow_tf32 = True
     cudnn = f"deterministic, {'with' if tf32 else 'without'} TF32"
     provenance = Provenance(
         weights=source.weights,
