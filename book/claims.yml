@@ -44,7 +44,7 @@ AEA:
     label: "ImageNet-C: AEA over TENT"
     says: On all of ImageNet-C, AEA leads SAR by 0.6 points and TENT by 2.1.
   15:
-    label: "Short ImageNet-C: AEA over TENT"
+    label: "Short ImageNet-C: AEA over SHOT"
     says: On a fifth of ImageNet-C, AEA's lead grows, to 4.0 points over SHOT and 5.5 over TENT.
   16:
     label: "Transformer: AEA over TENT"

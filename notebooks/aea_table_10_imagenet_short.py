@@ -109,20 +109,19 @@ report.error_table(with_shot, paper, short)
 # %% [markdown]
 # ## The claims
 #
-# Whether the lead is wider on the short stream is judged only where there is a longer one.
+# The primary part is the lead over SHOT. That over TENT, and whether it is wider on the short
+# stream, are judged only where there is a longer one: else it is the margin that Table 9 counts.
 
 # %% tags=["hide-input"]
 details = {"still": "BN", "on": "A short stream of ImageNet-C"}
-claims = [
-    report.beats(15, records, "AEA", "TENT", lead.loc["TENT"], primary=True, **details),
-    report.beats(15, with_shot, "AEA", "SHOT", lead.loc["SHOT"], **details),
-]
+claims = [report.beats(15, with_shot, "AEA", "SHOT", lead.loc["SHOT"], primary=True, **details)]
 if start < imagenet.images:
+    claims.append(report.beats(15, records, "AEA", "TENT", lead.loc["TENT"], **details))
     wider = report.margin(whole, "AEA", "TENT", lambda r: r.first(start).accuracy - r.accuracy)
     at_length = report.published("aea", 9)
     theirs = lead.loc["TENT"] - (at_length.loc["tent"] - at_length.loc["aea"])
     text = "AEA's lead over TENT is wider on the short stream than on the whole one"
-    claims.append(report.Claim(15, text, wider, theirs, gate=claims[0].gate))
+    claims.append(report.Claim(15, text, wider, theirs, gate=claims[1].gate))
 report.verdicts(lab.scale, *claims)
 
 # %% tags=["remove-input"]

@@ -28,6 +28,7 @@ _LATEX = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
     | {"±": r"$\pm$", "−": "$-$", COLLAPSED: r"\dag{}", "–": "--", "→": r"$\to$"}
+    | {"≥": r"$\geq$", "≤": r"$\leq$"}
     | {ABOVE: r"$^{\uparrow}$", BELOW: r"$^{\downarrow}$"}
     | {letter: f"$\\{name}$" for letter, name in _GREEK.items()}
     | {low: f"$_{k}$" for k, low in enumerate("₀₁₂₃₄₅₆₇₈₉")}
