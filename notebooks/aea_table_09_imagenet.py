@@ -103,7 +103,8 @@ report.checked(
 # %% [markdown]
 # ## Is it a longer step here too?
 #
-# AEA's terms lengthen the gradient, and [on CIFAR](aea_step_length) that explains most of its lead.
+# AEA's terms lengthen the gradient. On [three of four CIFAR networks](aea_step_length), that
+# explains most of its lead.
 
 # %% tags=["hide-input"]
 on_four = rows["four"]
