@@ -195,6 +195,7 @@ class Lab(Frozen):
         contenders: Contenders,
         start: tuple[float, float] | None = None,
         finish: bool = False,
+        refine: bool = False,
     ) -> Tuning:
         """As `tune`, for several methods on one grid, and with the runs that it takes.
 
@@ -204,7 +205,7 @@ class Lab(Frozen):
             start: the lowest and highest rate of the first grid.
             finish: whether to ask for missing records. A page's `runs` cell must not.
         """
-        return tuning(benchmark, contenders, start, self.records if finish else self.stored)
+        return tuning(benchmark, contenders, start, self.records if finish else self.stored, refine)
 
     def _overrides(self) -> dict[str, Any]:
         return {name: value for name in _OVERRIDES if (value := getattr(self, name)) is not None}

@@ -8,7 +8,7 @@ from torch import Tensor
 from tta.losses import Penalty, as_rows, energy, entropy, lcs, sfea
 from tta.methods.base import Learner, Need
 from tta.methods.gradients import compared, flat
-from tta.methods.options import LearnerOptions, Share, Weight, by_classes
+from tta.methods.options import LCS_THRESHOLD, LearnerOptions, Share, Weight
 
 
 class AeaOptions(LearnerOptions):
@@ -31,7 +31,7 @@ class Aea(Learner):
     title = "AEA"
     Options = AeaOptions
     options: AeaOptions
-    defaults = {"confidence_threshold": by_classes(0.99, 0.66, 0.33)}
+    defaults = {"confidence_threshold": LCS_THRESHOLD}
     protocols = {"continual": {"restore_probability": 0.01}}
 
     @classmethod
@@ -49,7 +49,7 @@ class Aea(Learner):
         logits = self.forward(images)
         rows = as_rows(logits)
         of_entropy = self.gradients(entropy(rows).mean(), retain_graph=True)
-        of_loss = self.gradients(self.loss(rows))
+        of_loss = self.gradients(self.with_terms(self.loss(rows), rows))
         g_entropy, g_loss = flat(of_entropy), flat(of_loss)
         self.log |= compared("added", g_loss - g_entropy, g_entropy)
         if self.options.step_along == "loss":

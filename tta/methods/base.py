@@ -13,10 +13,10 @@ from torch.optim import SGD, Adam, AdamW, Optimizer
 
 from tta.errors import InputError, some_of
 from tta.layers import anatomy, norms, reach
-from tta.losses import as_rows
+from tta.losses import as_rows, lcs, sfea, tcc
 from tta.methods.augment import seeded_globally
 from tta.methods.network import Network, as_features
-from tta.methods.options import LearnerOptions, Options, Values
+from tta.methods.options import LCS_THRESHOLD, LearnerOptions, Options, Values
 from tta.substitution import Substitutes
 
 Gradients = Sequence[Tensor]
@@ -186,11 +186,12 @@ _NEEDED_TO_TRAIN = {
 class Learner(Method):
     """A method that trains: by default one pass, the prediction, then a step on `loss`.
 
-    Its options start with `lr`, `optimizer`, `trainable` and `restore_probability`.
+    Its options start with `lr`, `optimizer`, `trainable`, `restore_probability` and `add`.
     """
 
     Options: ClassVar[type[LearnerOptions]] = LearnerOptions
     options: LearnerOptions
+    _has_added = False  # whether `with_terms` has ever been called
 
     def __init__(self, network: Network, options: LearnerOptions, seed: int) -> None:
         self.parameters = self.choose_parameters(network, options)
@@ -244,17 +245,29 @@ class Learner(Method):
 
     @classmethod
     def needs(cls, options: LearnerOptions) -> set[Need]:  # type: ignore[override]
-        return super().needs(options) | _NEEDED_TO_TRAIN[options.trainable]
+        for_lcs = {Need.CLASSIFIER} if "lcs" in (options.add or ()) else set()
+        return super().needs(options) | _NEEDED_TO_TRAIN[options.trainable] | for_lcs
 
     def __call__(self, images: Tensor) -> Tensor:
         logits = self.forward(images)
-        loss = self.loss(as_rows(logits))
-        self.step(self.gradients(self._as_scalar(loss, logits)))
+        loss = self._as_scalar(self.loss(as_rows(logits)), logits)
+        self.step(self.gradients(self.with_terms(loss, logits)))
         return logits
 
     def loss(self, logits: Tensor) -> Tensor:
         """From N × K logits to a scalar, or to one value for each sample."""
         raise NotImplementedError
+
+    def with_terms(self, loss: Tensor, logits: Tensor) -> Tensor:
+        """`loss` plus the terms that the option `add` names, each over all of these logits."""
+        terms: dict[str, Callable[[], Tensor]] = {
+            "sfea": lambda: sfea(logits),
+            "lcs": lambda: lcs(logits, self.classifier_weight, LCS_THRESHOLD.of(self.classes)),
+            "tcc": lambda: tcc(logits).mean(),
+        }
+        for name, weight in sorted((self.options.add or {}).items()):
+            loss, self._has_added = loss + weight * terms[name](), True
+        return loss
 
     def _as_scalar(self, loss: Any, logits: Tensor) -> Tensor:
         if not isinstance(loss, Tensor):
@@ -293,6 +306,11 @@ class Learner(Method):
     def step(self, gradients: Gradients) -> None:
         """One step of the optimiser."""
         self._require_an_optimizer_for_each_parameter()
+        if self.options.add and not self._has_added:
+            raise InputError(
+                f"add is {self.options.add}, but {self.title} leaves that out of its loss. In a "
+                "method of your own, step on `self.with_terms(loss, logits)`."
+            )
         for parameter, gradient in zip(self.parameters, gradients, strict=True):
             parameter.grad = gradient
         self.optimizer.step()
@@ -333,27 +351,23 @@ class Selection(NamedTuple):
 
 
 class FilteringLearner(Learner):
-    """Learns from the samples that `select` keeps. With none, only an unfiltered term steps."""
+    """Learns from the samples that `select` keeps. With none, only an added term steps."""
 
     def __call__(self, images: Tensor) -> Tensor:
         logits = self.forward(images)
         rows = as_rows(logits)
         selection = self.select(images, rows)
         self.log["kept"] = float(selection.kept.float().mean())
-        if self.log["kept"] or self.has_unfiltered_term():
+        if self.log["kept"] or self.options.add:
             self.step(self.descent(images, rows, selection))
         return logits
 
     def select(self, images: Tensor, logits: Tensor) -> Selection:
         raise NotImplementedError
 
-    def has_unfiltered_term(self) -> bool:
-        """Whether the loss can teach something even when no sample is kept."""
-        return False
-
     def descent(self, images: Tensor, logits: Tensor, selection: Selection) -> Gradients:
         """The gradient to step with. ReTTA adds its terms here."""
-        return self.gradients(selection.loss)
+        return self.gradients(self.with_terms(selection.loss, logits))
 
 
 def _trainable(network: Network, which: str) -> list[nn.Parameter]:

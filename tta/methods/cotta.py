@@ -52,5 +52,6 @@ class Cotta(MeanTeacher):
         views = (self.augment(images) for _ in range(o.views)) if unsure else [images]
         target = torch.stack([self.teacher(view, self.mode) for view in views]).mean(0)
         loss = symmetric_cross_entropy if o.symmetric else cross_entropy
-        self.step(self.gradients(loss(target, self.forward(images)).mean()))
+        logits = self.forward(images)
+        self.step(self.gradients(self.with_terms(loss(target, logits).mean(), logits)))
         return target

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tta.losses import entropy, mean_over, sfea
+from tta.losses import entropy, mean_over
 from tta.methods.base import FilteringLearner, Need, Selection
 from tta.methods.options import (
     Count,
@@ -38,7 +38,6 @@ class DeyoOptions(LearnerOptions):
     entropy_margin: Weight  # in nats
     plpd_threshold: float = 0.2  # τ
     patch_grid: Count = 4
-    sfea_weight: Weight | None = None  # not DeYO's: adds AEA's term, over the whole batch
 
 
 class Deyo(FilteringLearner):
@@ -62,9 +61,6 @@ class Deyo(FilteringLearner):
     }
     requires = (Need.WHOLE_IMAGE, Need.TILES)
 
-    def has_unfiltered_term(self) -> bool:
-        return bool(self.options.sfea_weight)
-
     def select(self, images: Tensor, logits: Tensor) -> Selection:
         entropies = entropy(logits)
         sure = entropies < self.options.entropy_margin
@@ -77,7 +73,4 @@ class Deyo(FilteringLearner):
                 plpd[sure] = (confidence - remaining)[:, 0]
             weights = (0.4 * math.log(self.network.classes) - entropies).exp() + plpd.exp()
         kept = sure & (plpd > self.options.plpd_threshold)
-        loss = mean_over(weights * entropies, kept)
-        if self.options.sfea_weight:
-            loss = loss + self.options.sfea_weight * sfea(logits)
-        return Selection(kept, weights, loss)
+        return Selection(kept, weights, mean_over(weights * entropies, kept))

@@ -61,7 +61,8 @@ class Memo(Learner):
         return torch.cat(logits)
 
     def learn_and_predict(self, images: Tensor) -> Tensor:
-        losses = (marginal_entropy(self.forward(self.views_of(image))) for image in images.split(1))
+        of_views = (self.forward(self.views_of(image)) for image in images.split(1))
+        losses = (self.with_terms(marginal_entropy(logits), logits) for logits in of_views)
         self.step(self.mean_gradients(losses, len(images)))
         with torch.no_grad():
             return self.forward(images)

@@ -66,6 +66,8 @@ class Note(Learner):
             logits = self.forward(images)
         for image, label in zip(images, logits.argmax(1).tolist(), strict=True):
             self.memory.offer(image, label)
-        p = self.network(torch.stack(self.memory.images()), self.training_mode).softmax(1)
-        self.step(self.gradients(-(p * (p + 1e-6).log()).mean()))  # over classes too: about H/K
+        remembered = self.network(torch.stack(self.memory.images()), self.training_mode)
+        p = remembered.softmax(1)
+        loss = -(p * (p + 1e-6).log()).mean()  # over classes too: about H/K
+        self.step(self.gradients(self.with_terms(loss, remembered)))
         return logits

@@ -45,6 +45,7 @@ class LearnerOptions(Options):
     optimizer: Literal["sgd", "nesterov", "plain_sgd", "adam", "adamw"]
     trainable: Literal["norm", "norm_low", "batch_norm", "feature_extractor", "all"] = "norm"
     restore_probability: Share = 0.0
+    add: dict[Literal["sfea", "lcs", "tcc"], Weight] | None = None  # terms, with their weights
 
 
 def in_turn(flags: Iterable[str]) -> list[tuple[str, str, Any]]:
@@ -71,15 +72,26 @@ def _read(flag: str) -> tuple[str, str, Any]:
     return whose.lower(), name.replace("-", "_"), value
 
 
-def by_classes(few: Any, some: Any, many: Any) -> Callable[[Setting], Any]:
+@dataclass(frozen=True)
+class by_classes:
     """Values published for CIFAR-10, CIFAR-100 and ImageNet, chosen by the nearest class count."""
-    return lambda s: few if s.classes <= 30 else some if s.classes <= 300 else many
+
+    few: Any
+    some: Any
+    many: Any
+
+    def of(self, classes: int) -> Any:
+        return self.few if classes <= 30 else self.some if classes <= 300 else self.many
+
+    def __call__(self, setting: Setting) -> Any:
+        return self.of(setting.classes)
 
 
 def share_of_max_entropy(share: float) -> Callable[[Setting], float]:
     return lambda s: share * math.log(s.classes)
 
 
+LCS_THRESHOLD = by_classes(0.99, 0.66, 0.33)  # AEA's C₀
 IMAGENET_MARGIN = 0.4 * math.log(1000)
 
 

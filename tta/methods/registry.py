@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from tta.errors import InputError, explain, require_known
+from tta.methods.adadem import AdaDem
 from tta.methods.aea import Aea
 from tta.methods.base import Learner, Method
 from tta.methods.bn import Bn
@@ -20,6 +21,7 @@ from tta.methods.deyo import Deyo
 from tta.methods.eata import Eata
 from tta.methods.frame_by_frame import frame_by_frame
 from tta.methods.memo import Memo
+from tta.methods.nctta import Nctta
 from tta.methods.note import Note
 from tta.methods.options import PROTOCOLS, Options, Setting
 from tta.methods.retta import RettaOnDeyo, RettaOnEata, RettaOnSar
@@ -33,6 +35,7 @@ from tta.methods.t3a import T3a
 from tta.methods.tea import Tea
 from tta.methods.tent import Tent
 from tta.methods.ttt import Ttt
+from tta.methods.zerosiam import ZeroSiam
 
 METHODS: dict[str, type[Method]] = {
     "source": Source,
@@ -53,6 +56,9 @@ METHODS: dict[str, type[Method]] = {
     "roid": Roid,
     "cmf": Cmf,
     "come": ComeOnTent,
+    "adadem": AdaDem,
+    "nctta": Nctta,
+    "zerosiam": ZeroSiam,
     "aea": Aea,
     "retta": RettaOnDeyo,
     "steady": Steady,

@@ -65,6 +65,7 @@ class Retta(FilteringLearner):
             return super().descent(images, logits, selection)
         shares = self.shares(selection)
         loss = o.entropy_weight * selection.loss + o.tcc_weight * (shares * tcc(logits)).sum()
+        loss = self.with_terms(loss, logits)
         if o.ssm_weight == 0:
             self.log["ssm_weight"] = 0.0
             return self.gradients(loss)

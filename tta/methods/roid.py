@@ -39,7 +39,8 @@ class SelfTraining(AugmentingLearner):
         if self.log["kept"]:
             z, augmented = logits[kept], self.forward(self.augment(images[kept], degrade=False))
             losses = soft_likelihood_ratio(z) + symmetric_cross_entropy(z, augmented)
-            self.step(self.gradients((weights[kept] * losses).sum() / batch_size))
+            loss = (weights[kept] * losses).sum() / batch_size
+            self.step(self.gradients(self.with_terms(loss, logits)))
 
     def after_step(self) -> None:
         self.move_towards(self.source_parameters, 1 - self.options.weight_momentum)

@@ -88,6 +88,7 @@ class Rotta(MeanTeacher):
     def learn_from_memory(self) -> None:
         items, mode = self.memory.items(), norms.moving_average(0.05)
         images = torch.stack([item.image for item in items])
-        losses = cross_entropy(self.teacher(images, mode), self.network(self.augment(images), mode))
+        target, logits = self.teacher(images, mode), self.network(self.augment(images), mode)
+        losses = cross_entropy(target, logits)
         timeliness = losses.new_tensor([-self.memory.age(item) for item in items]).sigmoid()
-        self.step(self.gradients((timeliness * losses).mean()))
+        self.step(self.gradients(self.with_terms((timeliness * losses).mean(), logits)))

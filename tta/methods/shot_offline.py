@@ -73,7 +73,7 @@ class OfflineShot(Learner):
                 logits = self.network(self.augment(images[batch]), norms.training())
                 fit = F.cross_entropy(logits, labels[batch])
                 loss = information_maximisation(logits) + o.pseudo_label_weight * fit
-                self.step(self.gradients(loss))
+                self.step(self.gradients(self.with_terms(loss, logits)))
         return self.describe(images, augmented=False)[0]
 
     def augment(self, images: Tensor) -> Tensor:

@@ -36,8 +36,9 @@ class Tea(Learner):
 
     def __call__(self, images: Tensor) -> Tensor:
         samples = self.sample_like(images)
-        contrast = energy(self.forward(images)).mean() - energy(self.forward(samples)).mean()
-        self.step(self.gradients(contrast))
+        logits = self.forward(images)
+        contrast = energy(logits).mean() - energy(self.forward(samples)).mean()
+        self.step(self.gradients(self.with_terms(contrast, logits)))
         with torch.no_grad():
             return self.forward(images)
 

@@ -51,4 +51,5 @@ class Ttt(Learner):
         copies = image.expand(self.options.views, *image.shape)
         views = self.network.augmented(copies, lambda x: crop_and_flip(x, 4, self.generator))
         turns = torch.randint(4, (len(views),), generator=self.generator).to(views.device)
-        return F.cross_entropy(self.rotation_logits(rotate(views, turns), norms.training()), turns)
+        loss = F.cross_entropy(self.rotation_logits(rotate(views, turns), norms.training()), turns)
+        return self.with_terms(loss, self.forward(image[None])) if self.options.add else loss

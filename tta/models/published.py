@@ -84,7 +84,7 @@ CHECKPOINTS = {
             f"{_AEA}/resnet20_bn_ssh_cifar10.pth",
         ),
         "cifar10",
-        partial(CifarResNet, classes=10, blocks=3, rotation_head=False),
+        partial(CifarResNet, classes=10, blocks=3),
         DATASETS["cifar10"].mean,
         DATASETS["cifar10"].std,
         sha256="5ebdd5fcb7f44f39bc3e6b765834cb30e4eea244bfa8414de013a0fc251af994",
@@ -176,18 +176,20 @@ def load_file(name: str, data: Path) -> SourceModel:
     if hasattr(model, "rotation_head"):
         state |= _rotation_head(model, path)
     load_weights(model, state, str(path))
-    weights = weight_hash(model.state_dict())
-    return SourceModel(model.eval(), checkpoint.mean, checkpoint.std, weights)
+    named = model.state_dict()
+    if checkpoint.sha256:  # it vouches for the rotation head, so the hash is of what answers
+        named = {key: x for key, x in named.items() if not key.startswith("rotation_head.")}
+    return SourceModel(model.eval(), checkpoint.mean, checkpoint.std, weight_hash(named))
 
 
 def _rotation_head(model: nn.Module, path: Path) -> State:
-    """TTAB stores it apart. If the file's is of another kind, the model does without one."""
+    """TTAB stores it apart. It is a linear layer on the features, or has a last stage of its own."""
     stored = without_wrappers(read_weights(path, "head"))
     head = {f"rotation_head.{key}": tensor for key, tensor in stored.items()}
-    if "rotation_head.3.weight" not in head:
-        del model.rotation_head
-        return {}
-    head["rotation_head.2.weight"] = head.pop("rotation_head.3.weight")  # we have no flattening
+    if "weight" in stored:
+        model.rotation_head = nn.Linear(64, 4)
+    else:  # we have no layer that flattens
+        head["rotation_head.2.weight"] = head.pop("rotation_head.3.weight")
     return head
 
 

@@ -43,10 +43,10 @@ def _cifar_c(dataset: str) -> Scales:
     }
 
 
-def _on_checkpoint(model: str, dataset: str) -> Scales:
+def _on_checkpoint(model: str, dataset: str, smoke: str = "resnet8_digits") -> Scales:
     """As `_cifar_c`, with a network that other people trained."""
     return {
-        "smoke": _on_digits(),
+        "smoke": _on_digits(smoke),
         "reduced": _regenerated(model, dataset, stands_in_for="ResNet-26"),
         "paper": _released(model, dataset, stands_in_for="ResNet-26"),
     }
@@ -231,6 +231,9 @@ BENCHMARKS: dict[str, Scales] = {
     "cifar10_c_full_training": _cifar_c("cifar10")
     | {"reduced": _regenerated("resnet26_cifar10_full", "cifar10")},
     "cifar10_c_resnet20": _on_checkpoint("resnet20_cifar10_aea", "cifar10"),
+    "cifar10_c_group_norm": _on_checkpoint(
+        "resnet26_gn_cifar10_memo", "cifar10", "resnet8_gn_digits"
+    ),
     "cifar100_c_resnet56": _on_checkpoint("resnet56_cifar100_chenyaofo", "cifar100"),
     "continual_cifar100_c": _continual(),
     "sorted_cifar10_c": _sorted_by_class(),

@@ -14,6 +14,7 @@ from tta.runs.record import Record
 from tta.runs.run import Run, TunedRate
 
 RATES = (1e-6, 3e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
+_BETWEEN = tuple(float(f"{digit}e{power}") for power in range(-6, 1) for digit in (2, 5))
 _EITHER_SIDE = 2  # rates in the first grid, round the method's default
 
 Contenders = Mapping[str, tuple[Any, Mapping[str, Any]]]  # by label: a method and its options
@@ -46,6 +47,7 @@ def tuning(
     contenders: Contenders,
     start: tuple[float, float] | None,
     find: Callable[[Grid], Tried | None],
+    refine: bool = False,
 ) -> Tuning:
     """Every contender gets the same grid. `find` gives a grid's records, or None."""
     held_out = _held_out(benchmark)
@@ -63,12 +65,24 @@ def tuning(
         lower = low > 0 and any(not _is_level(label, tried) for label in at_lowest)
         higher = high < len(RATES) - 1 and RATES[high] in best.values()
         if not (lower or higher):
-            chosen: dict[str, dict[str, float]] = {
-                label: {"lr": _as_tuned(lr, benchmark, *contenders[label])}
-                for label, lr in best.items()
-            }
-            return Tuning(grid, chosen, contenders)
+            break
         low, high = low - 1 if lower else low, high + 1 if higher else high
+    if refine:
+        for label, (method, options) in contenders.items():
+            for lr in _halfway_to_neighbours(best[label]):
+                grid[label, lr] = held_out.runs(method, **{**options, "lr": lr})
+        if not (tried := find(grid)):
+            return Tuning(grid, {}, contenders)
+    chosen: dict[str, dict[str, float]] = {
+        label: {"lr": _as_tuned(_best_rate(label, tried), benchmark, *contenders[label])}
+        for label in contenders
+    }
+    return Tuning(grid, chosen, contenders)
+
+
+def _halfway_to_neighbours(lr: float) -> list[float]:
+    """With these, no step from `lr` is over a factor of two."""
+    return [rate for rate in _BETWEEN if lr / 2.01 < rate < 2.01 * lr]
 
 
 def best_options(
@@ -162,7 +176,7 @@ def _is_level(label: str, tried: Tried) -> bool:
 
 def _scores_by_rate(label: str, tried: Tried) -> dict[float, float]:
     """From the lowest rate to the highest."""
-    return {lr: _mean_score(records) for (of, lr), records in tried.items() if of == label}
+    return {lr: _mean_score(records) for (of, lr), records in sorted(tried.items()) if of == label}
 
 
 def _mean_score(records: Sequence[Record]) -> float:

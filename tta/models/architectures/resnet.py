@@ -66,7 +66,7 @@ class CifarResNet(nn.Module):
                 nn.init.kaiming_normal_(module.weight, mode="fan_out")
         nn.init.normal_(self.classifier.weight, std=0.01)
         if rotation_head:
-            self.rotation_head = nn.Sequential(
+            self.rotation_head: nn.Module = nn.Sequential(
                 copy.deepcopy(self.layer3),
                 GlobalPool(),
                 nn.Linear(64, 4, bias=False),
@@ -76,8 +76,11 @@ class CifarResNet(nn.Module):
         """What the classifier and the rotation head share."""
         return self.layer2(self.layer1(norm_relu(self.bn1, self.conv1(images))))
 
+    def features(self, images: Tensor) -> Tensor:
+        return self.pool(self.layer3(self.trunk(images)))
+
     def forward(self, images: Tensor) -> Tensor:
-        return self.classifier(self.pool(self.layer3(self.trunk(images))))
+        return self.classifier(self.features(images))
 
     @property
     def rotation_logits(self) -> Callable[[Tensor], Tensor]:
@@ -86,4 +89,5 @@ class CifarResNet(nn.Module):
         A network without the head lacks this attribute too, which is how TTT can tell.
         """
         head = self.rotation_head
-        return lambda images: head(self.trunk(images))
+        shared = self.features if isinstance(head, nn.Linear) else self.trunk
+        return lambda images: head(shared(images))
