@@ -7,7 +7,7 @@ from commands import run
 import tta
 from tta.check import machine, reference
 from tta.kernels import fast_convolutions
-from tta.methods import network
+from tta.layers import network
 from tta.methods.tent import Tent
 
 CPU = torch.device("cpu")

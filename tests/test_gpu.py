@@ -10,8 +10,8 @@ from torch import nn
 
 import tta
 from tta.data.clean import load_split
+from tta.derivatives import ssm_losses
 from tta.hardware import exact_arithmetic
-from tta.methods import ssm_losses
 from tta.models import training
 from tta.models.architectures.resnet import CifarResNet
 from tta.models.catalogue import MODELS

@@ -11,13 +11,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tta.adapter.adapter import Adapter, adapt, shot_offline
+    from tta.adapter.contract import check_method
+    from tta.adapter.registry import get_method, list_methods, register_loss
+    from tta.advice.compare import compare
     from tta.data.corruptions import corrupt
     from tta.errors import AdaptationWarning
-    from tta.methods.adapter import Adapter, adapt, shot_offline
     from tta.methods.base import Learner, Method
-    from tta.methods.contract import check_method
-    from tta.methods.registry import get_method, list_methods, register_loss
-    from tta.own.compare import compare
 
 __all__ = [
     "AdaptationWarning",
@@ -37,17 +37,17 @@ __all__ = [
 # So `tta --help` does not wait for PyTorch, nor `tta.adapt` for pandas.
 _ON_FIRST_USE = {
     "AdaptationWarning": "tta.errors",
-    "Adapter": "tta.methods.adapter",
+    "Adapter": "tta.adapter.adapter",
     "Learner": "tta.methods.base",
     "Method": "tta.methods.base",
-    "adapt": "tta.methods.adapter",
-    "check_method": "tta.methods.contract",
-    "compare": "tta.own.compare",
+    "adapt": "tta.adapter.adapter",
+    "check_method": "tta.adapter.contract",
+    "compare": "tta.advice.compare",
     "corrupt": "tta.data.corruptions",
-    "get_method": "tta.methods.registry",
-    "list_methods": "tta.methods.registry",
-    "register_loss": "tta.methods.registry",
-    "shot_offline": "tta.methods.adapter",
+    "get_method": "tta.adapter.registry",
+    "list_methods": "tta.adapter.registry",
+    "register_loss": "tta.adapter.registry",
+    "shot_offline": "tta.adapter.adapter",
 }
 
 

@@ -11,8 +11,8 @@ from commands import PROJECT
 from typer.testing import CliRunner
 
 from tta import cli, report
+from tta.adapter.registry import _BASES, METHODS
 from tta.launch.notebooks import find_notebooks
-from tta.methods.registry import _BASES, METHODS
 from tta.runs import Lab
 
 GUIDE = PROJECT / "book" / "guide"

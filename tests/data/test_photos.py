@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tta.data.photos import list_folder, our_pixel_limit, read_photo
+from tta.inputs.photos import list_folder, our_pixel_limit, read_photo
 
 RGB = np.random.default_rng(0).integers(0, 256, (6, 9, 3), np.uint8)
 GREY = RGB[..., 0]

@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from tta.layers.written_out import WRITTEN_OUT
+from tta.derivatives.written_out import WRITTEN_OUT
 from tta.substitution import substituting
 
 CONVOLUTIONS = {

@@ -9,8 +9,8 @@ from helpers import BATCHES, Toy, changed, replay, state_of, trained_toy
 from torch import nn
 
 import tta
+from tta.adapter.registry import choose
 from tta.methods.options import Setting
-from tta.methods.registry import choose
 
 NAMES = (
     "source bn tent shot t3a ttt note conjugate_pl eata sar tea memo deyo cotta rotta roid cmf "

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from torch import nn
 
 import tta
+from tta.adapter.adapter import count_classes
 from tta.losses import entropy
-from tta.methods.adapter import count_classes
 
 NORMS = {
     "batch": nn.BatchNorm2d,

@@ -5,8 +5,8 @@ from helpers import BATCHES, Toy
 from PIL import Image
 
 import tta
-from tta.methods.augment import crop_and_flip, rotate
-from tta.methods.augmix import OPERATIONS, augmix
+from tta.augmentations.augmix import OPERATIONS, augmix
+from tta.augmentations.batches import crop_and_flip, rotate
 from tta.methods.consistency import distort
 from tta.methods.deyo import shuffle_patches
 

@@ -5,8 +5,8 @@ import torch
 from helpers import BATCHES, replay, trained_toy
 
 import tta
+from tta.adapter import registry
 from tta.losses import entropy
-from tta.methods import registry
 
 
 @pytest.fixture(autouse=True)

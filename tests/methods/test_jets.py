@@ -12,15 +12,14 @@ from torch import nn
 from torchvision.models.resnet import Bottleneck, ResNet
 
 import tta
+from tta.derivatives import jets, ssm_losses
+from tta.derivatives.batch_norm_jet import batch_norm_jet
+from tta.derivatives.jet_rules import NoRule
+from tta.derivatives.ssm_losses import by_definition, by_jets
 from tta.kernels.compiler import compiled
-from tta.layers import jets
-from tta.layers.batch_norm_jet import batch_norm_jet
-from tta.layers.jet_rules import NoRule
-from tta.methods import ssm_losses
-from tta.methods.ssm_losses import by_definition, by_jets
+from tta.launch.meters import peak_bytes
 from tta.models.architectures.preactivation import PreActivationResNet
 from tta.models.architectures.resnet import CifarResNet
-from tta.speed.meters import peak_bytes
 from tta.workers import torch_threads
 
 pytestmark = pytest.mark.skipif(not compiled("channelwise", CHANNELS=16), reason="no C kernels")

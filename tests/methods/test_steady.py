@@ -12,7 +12,7 @@ from torch import nn
 import tta
 from tta.data.images import to_input
 from tta.layers import norms
-from tta.methods import signs
+from tta.methods import symptoms
 from tta.methods.steady import CAUTIOUS, LEARNER, SOURCE
 from tta.substitution import substituting
 
@@ -27,21 +27,23 @@ def sure_of(*classes, among=4):
 
 def test_the_signs_by_hand():
     logits = sure_of(0, 0, 0, 1)  # three of the six pairs agree
-    assert signs.agreement(logits) == pytest.approx(0.5)
-    assert signs.lopsidedness(0.5, 4) == pytest.approx(0.25 * math.sqrt(10) / 0.2)
-    assert signs.lopsidedness(1, 100) == pytest.approx(0.99 / 0.02)
+    assert symptoms.agreement(logits) == pytest.approx(0.5)
+    assert symptoms.lopsidedness(0.5, 4) == pytest.approx(0.25 * math.sqrt(10) / 0.2)
+    assert symptoms.lopsidedness(1, 100) == pytest.approx(0.99 / 0.02)
     one_class = sure_of(0, 0, 0, 0)
-    assert signs.lead(logits, one_class) == pytest.approx(0.12 * math.log(2))
-    assert signs.lead(sure_of(0, 1), one_class[:2]) == pytest.approx(0.12 * math.log(4))  # finite
-    assert signs.lead(0 * logits, one_class) == pytest.approx(-0.75)  # and nothing for variety
-    looks = signs.looks(torch.tensor([[1.0, 5, 1, 5]]))
+    assert symptoms.lead(logits, one_class) == pytest.approx(0.12 * math.log(2))
+    assert symptoms.lead(sure_of(0, 1), one_class[:2]) == pytest.approx(
+        0.12 * math.log(4)
+    )  # finite
+    assert symptoms.lead(0 * logits, one_class) == pytest.approx(-0.75)  # and nothing for variety
+    looks = symptoms.looks(torch.tensor([[1.0, 5, 1, 5]]))
     assert looks[0].tolist() == pytest.approx([3, math.log(2), math.log(4)], abs=1e-5)
 
 
 def test_a_change_of_look_is_seen_in_eight_images_and_none_in_a_reshuffle():
-    clean, faded = signs.looks(IMAGES), signs.looks(FADED)
-    assert signs.has_changed(faded, torch.cat([faded[:30], clean[:8]]))
-    assert not any(signs.has_changed(clean[:48], clean[48:k]) for k in range(49, 97))
+    clean, faded = symptoms.looks(IMAGES), symptoms.looks(FADED)
+    assert symptoms.has_changed(faded, torch.cat([faded[:30], clean[:8]]))
+    assert not any(symptoms.has_changed(clean[:48], clean[48:k]) for k in range(49, 97))
 
 
 @pytest.mark.parametrize("store", [False, True])

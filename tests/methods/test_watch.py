@@ -7,7 +7,7 @@ import torch
 from helpers import clean_digits, digit_reader, replay, state_of
 
 import tta
-from tta.methods.watch import Watch
+from tta.adapter.watch import Watch
 
 IMAGES, LABELS = clean_digits()
 SEVENS = IMAGES[(LABELS == 7).nonzero()[:, 0].repeat(6)]
@@ -78,7 +78,7 @@ def test_looking_changes_nothing(method):
 
 def test_looks_grow_rare(monkeypatch):
     looks = []
-    monkeypatch.setattr("tta.methods.watch._moved_far", lambda *_: looks.append(watch.seen))
+    monkeypatch.setattr("tta.adapter.watch._moved_far", lambda *_: looks.append(watch.seen))
     adapter = tta.adapt(digit_reader(), "bn")
     adapter._on_concern = None
     logits, watch = adapter(IMAGES[:64]), Watch(adapter._source_state)

@@ -10,7 +10,7 @@ import pytest
 from simulated import probed, record
 
 from tta import report
-from tta.own.trial import error_over_images
+from tta.advice.trial import error_over_images
 from tta.report.comparison import gain_interval
 from tta.report.intervals import over_images_and_orders
 

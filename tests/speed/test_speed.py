@@ -8,9 +8,9 @@ import torch
 from helpers import BATCHES, replay, trained_toy
 
 import tta
-from tta.methods.registry import METHODS
+from tta.adapter.registry import METHODS
+from tta.launch import meters
 from tta.report.speed import speed_tables
-from tta.speed import meters
 from tta.speed.measure import measure
 from tta.speed.plain_loop import plain_adapter
 

@@ -10,12 +10,12 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from tta.adapter.adapter import adapt
 from tta.check import reference
 from tta.errors import AdaptationWarning
 from tta.files import COMMITTED
 from tta.hardware import choose_device, device_name, exact_arithmetic
 from tta.launch.notebooks import find_notebooks
-from tta.methods.adapter import adapt
 from tta.models.catalogue import MODELS
 from tta.models.checkpoints import load_checkpoint
 from tta.models.recipes import Recipe

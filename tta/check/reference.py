@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tta.methods.adapter import adapt
+from tta.adapter.adapter import adapt
 
 Case = Mapping[str, Any]
 

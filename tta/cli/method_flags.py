@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tta.adapter.registry import choose
 from tta.errors import note, require_known
+from tta.inputs.model_names import import_function
 from tta.methods.base import Learner
 from tta.methods.options import in_turn
-from tta.methods.registry import choose
-from tta.models.naming import import_function
 
 
 def chosen_methods(

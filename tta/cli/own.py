@@ -166,13 +166,13 @@ def predict(
     precision: Precision = "float32",
 ) -> None:
     """Adapt to your unlabelled images, and print a CSV of file, prediction and confidence."""
+    from tta.adapter.normalisation import carried_by
+    from tta.advice.predict import predict as predict_folder
     from tta.cli.method_flags import chosen_methods
     from tta.cli.outputs import require_a_place_for_weights, require_writable
-    from tta.methods.normalisation import carried_by
-    from tta.models.hubs import is_hub_name
+    from tta.inputs.hubs import is_hub_name
+    from tta.inputs.preprocessing import Preprocessing
     from tta.models.weight_files import save_weights
-    from tta.own.predict import predict as predict_folder
-    from tta.own.preprocessing import Preprocessing
     from tta.report.spreadsheet import to_csv
 
     require_writable(save, [weights, classes, among], folder)
@@ -211,8 +211,8 @@ def predict(
 
 
 def _loaded(model: str, weights: Path | None, key: str | None, device: str) -> "nn.Module":
+    from tta.advice.models import load_model
     from tta.hardware import choose_device
-    from tta.own.models import load_model
     from tta.workers import keep_freed_memory
 
     if key and not weights:

@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from tta.adapter.registry import METHODS
 from tta.cli.plan import show_plan
 from tta.errors import InputError, note, require_known
 from tta.files import atomic_write, short_hash
@@ -16,7 +17,6 @@ from tta.launch.notebooks import Notebook, find_notebooks
 from tta.launch.slurm import Slurm
 from tta.launch.staleness import check_records
 from tta.methods.options import in_turn
-from tta.methods.registry import METHODS
 from tta.report.exhibits import exhibits
 from tta.runs.run import Run
 

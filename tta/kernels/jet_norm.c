@@ -1,5 +1,5 @@
 // y = norm(x) + shortcut, then a ReLU if RELU is 1, for a jet: a value with its first and second
-// derivatives along a path. Also the gradient of all three. layers/jets.py explains jets.
+// derivatives along a path. Also the gradient of all three. derivatives/jets.py explains jets.
 //
 // Each of the three is float32, images x pixels x CHANNELS. Statistics are shared by GROUP
 // neighbouring channels and by a part of `together` images: the batch in BatchNorm, one image in

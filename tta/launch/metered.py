@@ -2,11 +2,11 @@
 
 import torch
 
+from tta.launch.meters import peak_bytes
 from tta.runs.loop import device_of, execute
 from tta.runs.record import Record
 from tta.runs.run import Run
 from tta.runs.workspace import Workspace
-from tta.speed.meters import peak_bytes
 from tta.workers import worker
 
 

@@ -1,1 +1,1 @@
-"""How a method reaches into any model: its anatomy, copies, norm modes and derivatives."""
+"""How a method reaches into any model: its anatomy, copies and norm modes."""

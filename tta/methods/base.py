@@ -11,11 +11,11 @@ import torch
 from torch import Tensor, nn
 from torch.optim import SGD, Adam, AdamW, Optimizer
 
+from tta.augmentations.batches import seeded_globally
 from tta.errors import InputError, some_of
-from tta.layers import anatomy, norms, reach
+from tta.layers import anatomy, norms, trial_passes
+from tta.layers.network import Network, as_features
 from tta.losses import as_rows, lcs, sfea, tcc
-from tta.methods.augment import seeded_globally
-from tta.methods.network import Network, as_features
 from tta.methods.options import LCS_THRESHOLD, LearnerOptions, Options, Values
 from tta.substitution import Substitutes
 
@@ -213,7 +213,7 @@ class Learner(Method):
                 f"{self.title} finds nothing to train in this model with trainable="
                 f'"{options.trainable}". Pass trainable="all", or use source.'
             )
-        if unreached := reach.beyond_gradients(network.model, network.example.contiguous()):
+        if unreached := trial_passes.beyond_gradients(network.model, network.example.contiguous()):
             problem = (
                 f"No gradient reaches {len(unreached)} of the {len(parameters)} tensors that "
                 f"{self.title} trains: {some_of(unreached)}. To train them, remove any no_grad or "
@@ -373,7 +373,7 @@ class FilteringLearner(Learner):
 def _trainable(network: Network, which: str) -> list[nn.Parameter]:
     model = network.model
     if which in ("norm", "norm_low"):
-        false_norms = reach.false_norms(model, network.example)
+        false_norms = trial_passes.false_norms(model, network.example)
         return anatomy.norm_parameters(model, low_only=which == "norm_low", but=false_norms)
     if which == "batch_norm":
         return [p for layer in anatomy.batch_norms(model) for p in layer.parameters(False)]

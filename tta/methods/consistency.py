@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from tta.layers.network import Network
 from tta.methods.base import Learner, Need
-from tta.methods.network import Network
 from tta.methods.options import LearnerOptions, Share
 
 

@@ -5,9 +5,9 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from tta.augmentations.augmix import augmix
 from tta.layers import norms
 from tta.losses import entropy
-from tta.methods.augmix import augmix
 from tta.methods.base import Learner, Need
 from tta.methods.options import Count, LearnerOptions, by_classes
 

@@ -4,8 +4,9 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from tta.derivatives.jet_rules import NoRule
+from tta.derivatives.ssm_losses import by_definition, by_jets
 from tta.layers import anatomy
-from tta.layers.jet_rules import NoRule
 from tta.losses import tcc
 from tta.methods.base import FilteringLearner, Gradients, Need, Selection
 from tta.methods.deyo import Deyo, DeyoOptions
@@ -13,7 +14,6 @@ from tta.methods.eata import Eata, EataOptions
 from tta.methods.gradients import compared, flat
 from tta.methods.options import Count, LearnerOptions, Weight
 from tta.methods.sar import Sar, SarOptions
-from tta.methods.ssm_losses import by_definition, by_jets
 from tta.score_matching import Form, Sign, basis, random_projections, ssm_weight
 
 _EXACT_TRACE_LIMIT = 256  # input values; the exact trace costs a backward pass for each

@@ -5,8 +5,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from tta.augmentations.batches import crop_and_flip
 from tta.layers import norms
-from tta.methods.augment import crop_and_flip
 from tta.methods.base import Learner, Need
 from tta.methods.options import Count, LearnerOptions, Weight
 from tta.methods.shot import information_maximisation

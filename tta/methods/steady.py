@@ -6,17 +6,17 @@ from torch import Tensor
 
 from tta.errors import InputError
 from tta.layers import norms
+from tta.layers.network import Network
 from tta.losses import as_rows
-from tta.methods import signs
+from tta.methods import symptoms
 from tta.methods.base import Gradients, Need
 from tta.methods.consistency import distort
-from tta.methods.network import Network
 from tta.methods.options import PROTOCOLS, Count, LearnerOptions
 from tta.methods.roid import SelfTraining, SelfTrainingOptions
 
 SOURCE, CAUTIOUS, LEARNER = range(3)  # who answers, as `log["answered_by"]` gives it
 
-# All of these were chosen on clean images and held-out corruptions. Leads are `signs.lead`.
+# All of these were chosen on clean images and held-out corruptions. Leads are `symptoms.lead`.
 _LEARNER_NEEDS, _CAUTIOUS_NEEDS = 0.01, 0.04
 _FEWEST_CLASSES = 5  # with fewer, ROID's search for unusual answers turns the majority over
 _FALLEN_BEHIND = -0.02
@@ -107,8 +107,8 @@ class Steady(SelfTraining):
     def gather(self, images: Tensor) -> None:
         if self.waiting and self.waiting[0].shape[1:] != images.shape[1:]:
             self.waiting, self.looks = [], self.looks[:0]  # two sizes cannot share a round
-        looks = signs.looks(images)
-        if signs.has_changed(self.last_looks, torch.cat([self.looks, looks])):
+        looks = symptoms.looks(images)
+        if symptoms.has_changed(self.last_looks, torch.cat([self.looks, looks])):
             self.start_again()
         self.waiting.append(images.clone())
         self.looks = torch.cat([self.looks, looks])
@@ -152,11 +152,11 @@ class Steady(SelfTraining):
     def is_mixed(self, logits: Tensor) -> bool:
         """By a running average, since one round is a small sample."""
         rows, share = as_rows(logits), self.momentum(_NEW_EVIDENCE)
-        self.agreement += share * (signs.agreement(rows) - self.agreement)
+        self.agreement += share * (symptoms.agreement(rows) - self.agreement)
         self.class_shares = self.class_shares.lerp(rows.softmax(1).mean(0), share)
         self.log["agreement"] = self.classes * self.agreement
         if not self.cautious:  # the source's own answers, which a corruption makes lopsided too
-            return signs.lopsidedness(self.agreement, self.classes) < signs.mixed_up_to(False)
+            return symptoms.lopsidedness(self.agreement, self.classes) < symptoms.mixed_up_to(False)
         # What is left of a corruption raises the agreement too: the more so, the more classes there
         # are and the more the cautious model had to undo.
         limit = (self.classes / 4) ** 0.17 * math.exp(1.5 * self.cautious_lead)
@@ -224,4 +224,4 @@ def _logits(network: Network, images: Tensor) -> Tensor:
 
 
 def _updated(lead: float, logits: Tensor, source: Tensor) -> float:
-    return lead + _NEW_EVIDENCE * (signs.lead(as_rows(logits), as_rows(source)) - lead)
+    return lead + _NEW_EVIDENCE * (symptoms.lead(as_rows(logits), as_rows(source)) - lead)

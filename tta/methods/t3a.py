@@ -4,9 +4,9 @@ from torch import Tensor
 
 from tta.errors import InputError
 from tta.layers import norms
+from tta.layers.network import Network
 from tta.losses import entropy
 from tta.methods.base import Method, Need
-from tta.methods.network import Network
 from tta.methods.options import Count, Options
 
 

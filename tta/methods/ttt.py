@@ -2,9 +2,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from tta.augmentations.batches import crop_and_flip, rotate
 from tta.errors import InputError
 from tta.layers import norms
-from tta.methods.augment import crop_and_flip, rotate
 from tta.methods.base import Learner, Need
 from tta.methods.options import Count, LearnerOptions, Share
 from tta.substitution import Substitutes

@@ -183,7 +183,7 @@ def load_file(name: str, data: Path) -> SourceModel:
 
 
 def _rotation_head(model: nn.Module, path: Path) -> State:
-    """TTAB stores it apart. It is a linear layer on the features, or has a last stage of its own."""
+    """TTAB stores it apart. It is linear in the features, or has a last stage of its own."""
     stored = without_wrappers(read_weights(path, "head"))
     head = {f"rotation_head.{key}": tensor for key, tensor in stored.items()}
     if "weight" in stored:

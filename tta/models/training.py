@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.optim import SGD, AdamW, Optimizer
 from tqdm import tqdm
 
+from tta.augmentations.batches import crop_and_flip, crop_and_jitter, rotate
 from tta.data.dataset import VOID
 from tta.data.datasets import DATASETS
 from tta.data.images import LabelledImages, to_input
@@ -23,7 +24,6 @@ from tta.files import atomic_write
 from tta.hardware import autocast
 from tta.kernels import fast_convolutions
 from tta.layers import norms
-from tta.methods.augment import crop_and_flip, crop_and_jitter, rotate
 from tta.models.architectures.backbones import on_backbone, statistics, upsampled
 from tta.models.architectures.resnet import CifarResNet
 from tta.models.architectures.vit import small_vit

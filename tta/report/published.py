@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from tta.adapter.registry import METHODS
 from tta.errors import InputError
-from tta.methods.registry import METHODS
 
 
 def published(

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tta.adapter.registry import METHODS
 from tta.files import COMMITTED
-from tta.methods.registry import METHODS
 from tta.report.table import Table
 from tta.speed.measure import Timings, read_speeds
 

@@ -19,9 +19,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tta.adapter.adapter import Adapter
+from tta.adapter.contract import resumes
 from tta.files import short_hash
-from tta.methods.adapter import Adapter
-from tta.methods.contract import resumes
 from tta.runs.run import Run
 from tta.workers import torch_threads
 

@@ -9,18 +9,18 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
-from tta.data import own_folder
+from tta.adapter.custom import OwnMethod
+from tta.adapter.normalisation import carried_by
 from tta.data.corruptions import CORRUPTIONS, HELD_OUT
 from tta.data.dataset import Dataset
 from tta.data.datasets import DATASETS
-from tta.data.own_folder import OwnFolder
 from tta.data.shifts import CLEAN, MIXED, Origin, Shift
 from tta.data.streams import Order, Stream
 from tta.errors import InputError, explain, require_known
-from tta.methods.custom import OwnMethod
-from tta.methods.normalisation import carried_by
+from tta.inputs import own_folder
+from tta.inputs.model_names import resolve
+from tta.inputs.own_folder import OwnFolder
 from tta.methods.options import in_turn
-from tta.models.naming import resolve
 from tta.models.recipes import Recipe
 from tta.runs.model_spec import ModelSpec, named_model, own_model
 from tta.runs.probes import PROBES

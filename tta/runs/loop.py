@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tta.adapter.adapter import Adapter
 from tta.data.clean import clean_set
 from tta.data.images import LabelledImages, to_input
 from tta.data.streams import Batch, in_stored_order
 from tta.files import short_hash
 from tta.hardware import choose_device, choose_precision, exact_arithmetic
-from tta.methods.adapter import Adapter
 from tta.methods.source import Source
 from tta.models.checkpoints import SourceModel
 from tta.runs.behaviour import behaviour_of

@@ -7,14 +7,14 @@ import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import nn
 
+from tta.adapter.adapter import adapt, count_classes
+from tta.adapter.normalisation import Channels, carried_by, for_pixels, normalisation
 from tta.data.dataset import Dataset
 from tta.data.datasets import DATASETS
 from tta.errors import InputError
 from tta.files import short_hash, weight_hash
 from tta.layers import anatomy
 from tta.layers.copies import working_copy
-from tta.methods.adapter import adapt, count_classes
-from tta.methods.normalisation import Channels, carried_by, for_pixels, normalisation
 from tta.models.architectures.backbones import from_timm
 from tta.models.catalogue import MODELS
 from tta.models.published import CHECKPOINTS

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from tta.methods.adapter import Adapter
+from tta.adapter.adapter import Adapter
 
 
 class Step(NamedTuple):

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import torch
 
+from tta.adapter.adapter import Adapter
 from tta.data.folders import ImageFolder
 from tta.data.images import to_input
 from tta.data.streams import in_stored_order
-from tta.methods.adapter import Adapter
 from tta.models.checkpoints import SourceModel
 from tta.runs.online import Step
 from tta.runs.probes import PROBES, CleanAndCorrupted, Columns, Outputs, without_each_part

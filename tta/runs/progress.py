@@ -9,10 +9,10 @@ from typing import Any
 
 import torch
 
+from tta.adapter.adapter import Adapter
+from tta.adapter.saved_state import require_whole, sealed
 from tta.errors import InputError, note
 from tta.files import atomic_write, exclusive
-from tta.methods.adapter import Adapter
-from tta.methods.saved_state import require_whole, sealed
 from tta.runs.behaviour import alike, resumes_exactly
 from tta.runs.online import Step
 from tta.runs.probing import Prober

@@ -9,13 +9,13 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
+from tta.adapter.custom import OwnMethod
+from tta.adapter.registry import Choice, choose
 from tta.data.shifts import Shift
 from tta.data.streams import Stream
 from tta.files import short_hash
 from tta.methods.base import Need
-from tta.methods.custom import OwnMethod
 from tta.methods.options import Setting
-from tta.methods.registry import Choice, choose
 from tta.methods.shot_offline import OfflineShot
 from tta.models.recipes import Source
 from tta.runs.model_spec import ModelSpec

@@ -15,6 +15,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from tta.adapter.adapter import Adapter, adapt
+from tta.adapter.batches import check_batch
+from tta.adapter.registry import METHODS
+from tta.adapter.undo import Undo
 from tta.data.images import to_input
 from tta.errors import AdaptationWarning, InputError, require_known
 from tta.files import atomic_write
@@ -22,15 +26,11 @@ from tta.hardware import choose_device, choose_precision, has_bfloat16
 from tta.launch.compute import compute, prepare
 from tta.launch.lab import Lab
 from tta.launch.local import Local
+from tta.launch.meters import interleaved_seconds, peak_bytes
 from tta.layers import anatomy
-from tta.methods.adapter import Adapter, adapt
-from tta.methods.batches import usual_peak
-from tta.methods.registry import METHODS
-from tta.methods.undo import Undo
 from tta.runs.provenance import environment
 from tta.runs.run import Run
 from tta.runs.store import checkpoint_in
-from tta.speed.meters import interleaved_seconds, peak_bytes
 from tta.speed.networks import resnet_of_torchvision_blocks
 from tta.speed.plain_loop import plain_adapter
 from tta.speed.score_matching import time_score_matching
@@ -176,7 +176,7 @@ class Workload:
 
         def guards(images: Tensor) -> None:
             assert adapter._method
-            usual_peak(images, "batch")
+            check_batch(images, "batch")
             images.clone()
             Undo(adapter._method)
 

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from tta.methods.adapter import adapt
+from tta.adapter.adapter import adapt
+from tta.derivatives.ssm_losses import by_definition
+from tta.launch.meters import interleaved_seconds, peak_bytes
 from tta.methods.retta import RettaOnDeyo
-from tta.methods.ssm_losses import by_definition
-from tta.speed.meters import interleaved_seconds, peak_bytes
 from tta.speed.networks import one_of_each_norm
 
 _KEEP_ALL: dict[str, Any] = {"entropy_margin": 99.0, "plpd_threshold": -1.0}

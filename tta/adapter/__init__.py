@@ -1,0 +1,1 @@
+"""`tta.adapt`: the checks, saved states, undoing and the warning, round any method."""

@@ -1,0 +1,1 @@
+"""Random changes of images, which methods and source training share."""

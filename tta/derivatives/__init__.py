@@ -1,0 +1,1 @@
+"""ReTTA's third derivatives, by their definition and by jets."""
