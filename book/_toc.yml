@@ -10,6 +10,7 @@ parts:
       - file: generated/chapter_methods
   - caption: What held
     chapters:
+      - file: generated/what_helps
       - file: generated/claims
       - file: generated/by_number
       - file: generated/verdict_rule

@@ -29,7 +29,7 @@ AEA:
     label: "SFEA nears an oracle's gap"
     says: With SFEA, both gap and accuracy are nearer to those of an oracle that knows the source's energy.
   10:
-    label: "Gaussian noise: AEA over TENT"
+    label: "AEA leads most at the start"
     says: On Gaussian noise, AEA leads its baselines all along the stream, and most clearly at its start.
   11:
     label: "Features align sooner"
@@ -56,7 +56,7 @@ AEA:
     label: "30 % of the target: AEA over SHOT"
     says: After 30 % of the target, AEA leads SHOT by 6.9 points, and by 1.9 if SHOT gets all of it.
   19:
-    label: "No more memory than TENT"
+    label: "More accurate in the same time"
     says: AEA needs about TENT's memory, and reaches a high accuracy in less time.
   20:
     label: "Continual: AEA over TENT"
@@ -81,7 +81,7 @@ ReTTA:
     label: "Images follow Theorem 1"
     says: Real images lie on or between the curves of Theorem 1, and the right answers near that of k = 1.
   27:
-    label: "λ₁ follows the shift"
+    label: "λ₁ is about 1 on noise"
     says: λ₁ follows the shift. It is about 1 on noise, and small on contrast.
   28:
     label: "λ₂ = 1 is the best"

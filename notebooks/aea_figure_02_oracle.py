@@ -95,11 +95,15 @@ def closer(figure: str) -> report.Margin:
 
 
 gate = report.Gate.of(lab.records(gate_runs), "TENT", still="BN")
+details = {
+    "gate": gate,
+    "limit": "The oracle is our reading of the authors' code, and the bar is ours.",
+}
 text = "EM + SFEA closes over half of TENT's distance to the oracle's"
 report.verdicts(
     lab.scale,
-    report.Claim(9, f"{text} energy gap", closer("gap"), unit="nats", gate=gate, primary=True),
-    report.Claim(9, f"{text} accuracy", closer("accuracy"), gate=gate),
+    report.Claim(9, f"{text} energy gap", closer("gap"), unit="nats", primary=True, **details),
+    report.Claim(9, f"{text} accuracy", closer("accuracy"), **details),
 )
 
 # %% [markdown]

@@ -108,7 +108,9 @@ for rival in baselines:
     for where, points in {"inner point": inner, "end": ends}.items():
         cases = {point: report.margin(records, point, rival) for point in points}
         text = f"AEA beats {rival} at every {where} of our four ranges"
-        claims.append(report.everywhere(13, text, cases, gate=gate, primary=not claims))
+        primary = (rival, where) == ("TENT", "inner point")
+        limit = "The ranges are ours: the paper's text gives none."
+        claims.append(report.everywhere(13, text, cases, gate=gate, primary=primary, limit=limit))
 report.verdicts(lab.scale, *claims)
 
 # %% tags=["remove-input"]

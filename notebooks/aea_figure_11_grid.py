@@ -45,7 +45,7 @@ lab = Lab.of("aea_figure_11", globals())
 # it.
 
 # %% tags=["runs"]
-cifar = lab.benchmark("cifar10_c", "grid")
+cifar = lab.benchmark("cifar10_c", "baseline", corruptions=["gaussian_noise", "defocus_blur"])
 grid = {f"{a:g}, {b:g}": (a, b) for a in (0.5, 1.0, 2.0, 4.0) for b in (10.0, 25.0, 50.0, 100.0)}
 runs = {cell: cifar.runs("aea", sfea_weight=a, lcs_weight=b) for cell, (a, b) in grid.items()}
 runs["TENT"] = cifar.runs("tent")
@@ -69,7 +69,7 @@ sns.heatmap(table, annot=True, fmt=".1f", cmap="cividis", cbar_kws={"label": "Er
 axes.tick_params(rotation=0)
 corner = table.columns.get_loc("25"), table.index.get_loc("1")
 axes.add_patch(Rectangle(corner, 1, 1, fill=False, edgecolor="white", linewidth=2.5))
-axes.text(corner[0] + 0.5, corner[1] + 0.8, "paper", color="white", ha="center", weight="bold")
+axes.text(corner[0] + 0.5, corner[1] + 0.8, "their pair", color="white", ha="center", weight="bold")
 report.figure(
     axes,
     "AEA's mean online error on a grid of λ₁ and λ₂. The paper's pair is framed.",
@@ -94,7 +94,7 @@ gate = report.Gate.of(lab.records(gate_runs), "TENT", still="BN")
 distant = cells[(cells["λ₁"] > 2) | (cells["λ₂"] > 50)].index
 cases = {f"({cell})": report.margin(records, "1, 25", cell) for cell in distant}
 text = "The paper's pair (λ₁, λ₂) = (1, 25) beats every cell with λ₁ > 2 or λ₂ > 50"
-report.verdicts(lab.scale, report.everywhere(13, text, cases, gate=gate))
+report.verdicts(lab.scale, report.everywhere(13, text, cases, gate=gate, limit="The grid is ours."))
 
 # %% tags=["remove-input"]
 report.remake(lab)

@@ -110,7 +110,17 @@ def in_time(record: Record) -> float:
 sooner = report.margin(records, "AEA", "TENT", in_time)
 gate = report.Gate.of(lab.records(gate_runs), "TENT", still="BN")
 text = "At one learning rate, AEA is more accurate than TENT after the same time"
-report.verdicts(lab.scale, report.Claim(19, text, sooner, gate=gate))
+report.verdicts(
+    lab.scale,
+    report.Claim(
+        19,
+        text,
+        sooner,
+        gate=gate,
+        primary=True,
+        limit="Their steps cost the same, so this is much like claim 10.",
+    ),
+)
 
 # %% [markdown]
 # The book's times are from a CPU. The paper's are from a GPU, where the ratios

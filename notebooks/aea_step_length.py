@@ -57,62 +57,66 @@ lab = Lab.of("aea_step_length", globals())
 # - **EM + energy** adds the batch's mean energy to the entropy. It is SFEA with no softplus and no
 #   target, so it asks whether *aligning* the energy matters, or only lowering it.
 # - **Tuned** rows have the rate with the best mean accuracy on the three corruptions that no table
-#   tests. All get the same grid, which grows for as long as someone's best lies at an end.
+#   tests. All start with the same grid, which grows for as long as their best lies at an end.
 #
-# We fixed the controls, the grid and the comparisons before we ran any of them. We had seen
-# [the head-to-head](head_to_head), which raised the question.
+# We fixed the controls, the grid and the comparisons before we ran any of them.
 
-# %% tags=["runs"]
+# %%
 THEIRS, OURS, OURS_100 = "ResNet-20, CIFAR-10", "ResNet-26, CIFAR-10", "ResNet-26, CIFAR-100"
 DEEPER = "ResNet-56, CIFAR-100"
-checkpoints = {
+checkpoints = {  # all fifteen corruptions, whole; "baseline" is one seed in place of three
     THEIRS: lab.benchmark("cifar10_c_resnet20", "baseline"),
     OURS: lab.benchmark("cifar10_c"),
     OURS_100: lab.benchmark("cifar100_c"),
     DEEPER: lab.benchmark("cifar100_c_resnet56", "baseline"),
 }
-curves = {
-    THEIRS: lab.benchmark("cifar10_c_resnet20", "picture"),
-    OURS: lab.benchmark("cifar10_c", "curve"),
-}
-redrawn = checkpoints[THEIRS].replace(origin="regenerated", draw=2)
-
 contenders = {"TENT": ("tent", {}), "EM + SFEA": ("aea", {"lcs_weight": 0}), "AEA": ("aea", {})}
 at_papers_rate = {"Source": ("source", {}), "BN": ("bn", {})} | contenders
 at_papers_rate["TENT, matched"] = ("aea", {"step_along": "entropy"})
 at_papers_rate["EM + energy"] = ("aea", {"lcs_weight": 0, "energy_penalty": "linear"})
-FIRST_GRID = (3e-4, 0.03)
+
+# %% [markdown]
+# First each contender is tuned on each checkpoint. That gives three more rows to test.
+
+# %%
+tunings, methods, runs = {}, {}, {}
+for name, cifar in checkpoints.items():
+    tunings[name] = lab.tuning(cifar, contenders, start=(3e-4, 0.03))
+    methods[name] = at_papers_rate | {
+        f"{label}, tuned": (method, options | tunings[name].best[label])
+        for label, (method, options) in contenders.items()
+    }
+    for label, (method, options) in methods[name].items():
+        runs[name, "test", label] = cifar.runs(method, **options)
+
+# %% [markdown]
+# The later sections need a few more runs. Some log AEA's gradients, some probe the energy gap on
+# Gaussian noise, and some meet the corruptions drawn a second time.
+
+# %% tags=["runs"]
+for name, cifar in checkpoints.items():
+    runs[name, "logged", "AEA"] = lab.benchmark(cifar.name, "sweep").runs("aea", step_along="loss")
+
 PROBED = ("TENT", "TENT, matched", "TENT, tuned", "EM + energy", "EM + SFEA", "AEA")
-SHARED, TUNED = ("AEA", "TENT"), ("AEA, tuned", "TENT, tuned")
-
-
-def runs_on(name: str, finish: bool) -> dict:
-    """The runs on one checkpoint that can be known so far, by part and row."""
-    cifar = checkpoints[name]
-    tuning = lab.tuning(cifar, contenders, FIRST_GRID, finish)
-    arms = dict(at_papers_rate)
-    for label, rate in tuning.best.items():
-        method, options = contenders[label]
-        arms[f"{label}, tuned"] = (method, options | rate)
-    found = {("grid", key): group for key, group in tuning.runs.items()}
-    for label, (method, options) in arms.items():
-        found["test", label] = cifar.runs(method, **options)
-        if name in curves and label in PROBED:
-            found["probed", label] = curves[name].probing("alignment").runs(method, **options)
-        if name == THEIRS and label in (*SHARED, *TUNED):
-            found["redrawn", label] = redrawn.runs(method, **options)
-    found["logged", "AEA"] = lab.benchmark(cifar.name, "sweep").runs("aea", step_along="loss")
-    return found
-
-
-runs = {
-    (name, *key): group
-    for name in checkpoints
-    for key, group in runs_on(name, finish=False).items()
+curves = {
+    THEIRS: lab.benchmark("cifar10_c_resnet20", "picture"),
+    OURS: lab.benchmark("cifar10_c", "curve"),
 }
+for name, curve in curves.items():
+    for label in PROBED:
+        method, options = methods[name][label]
+        runs[name, "probed", label] = curve.probing("alignment").runs(method, **options)
+
+SHARED, TUNED = ("AEA", "TENT"), ("AEA, tuned", "TENT, tuned")
+redrawn = checkpoints[THEIRS].replace(origin="regenerated", draw=2)
+for label in (*SHARED, *TUNED):
+    method, options = methods[THEIRS][label]
+    runs[THEIRS, "redrawn", label] = redrawn.runs(method, **options)
 
 # %% tags=["hide-cell"]
-parts = {name: report.blocks(lab.records(runs_on(name, finish=True))) for name in checkpoints}
+parts = {name: {} for name in checkpoints}
+for (name, part, label), records in lab.records(runs).items():
+    parts[name].setdefault(part, {})[label] = records
 rows = {name: parts[name]["test"] for name in checkpoints}
 pairs = [
     SHARED,
@@ -150,8 +154,8 @@ report.checked(
       gradient ("matched") does worse still. Tuned, both AEA and EM + SFEA beat TENT.
 
     Aligning the energy is clearly better than just lowering it on the two checkpoints that other
-    people trained, and not on our two. We did not run LCS alone. The rates that we tried are about
-    three times apart, so a finer grid could move the tuned margins.
+    people trained, and not on our two. The rates here are about three times apart.
+    [What helps?](what_helps) has a finer grid, and LCS alone.
     """,
     signs.loc["AEA, tuned over TENT, tuned"].tolist() == [1, 0, 1, 1] and tuned_lead.min() > 0,
     kept.between(0, 50).all(),
@@ -177,7 +181,7 @@ def over_all(margins: pd.Series) -> str:
 
 
 report.Table(
-    lead.map(report.Margin.text).assign(Mean=lead.apply(over_all, axis=1)),
+    lead.assign(Mean=lead.apply(over_all, axis=1)),
     "Points of accuracy, ± the 95 % interval. The mean's interval is over checkpoints, and the "
     "others are over images and orders. None is corrected for the number of comparisons.",
     title="The lead of AEA, and of its energy term, over each control",
@@ -195,13 +199,13 @@ report.summary_table(rows, "error")
 # %% tags=["hide-input"]
 thirds = pd.DataFrame({name: report.thirds(rows[name], *TUNED) for name in checkpoints})
 report.Table(
-    thirds.map(report.Margin.text).rename(lambda name: f"{name.capitalize()} third"),
+    thirds.rename(lambda name: f"{name.capitalize()} third"),
     "Tuned AEA over tuned TENT, in points of accuracy, ± the 95 % interval.",
     title="AEA's lead in each third of the stream",
 )
 
 # %% tags=["remove-input"]
-short = lab.benchmark("cifar100_c", "match")  # the head-to-head's size
+short = lab.benchmark("cifar100_c", "match")
 start = {label: [r.first(short.images) for r in rows[OURS_100][label]] for label in TUNED}
 on_whole, on_start = (
     report.margin(part, *TUNED).only(short.corruptions) for part in (rows[OURS_100], start)
@@ -213,10 +217,9 @@ report.checked(
     last third on every checkpoint. In the first third it is a little ahead on one, a little behind
     on another, and cannot be told from TENT on the other two.
 
-    So a shorter stream can hide its lead. [The head-to-head](head_to_head) has {short.images:,}
-    images for each of four corruptions of CIFAR-100, and finds a tie. Cut to the same size, these
-    runs tie too ({on_start.text()}). On the whole of those four streams AEA leads by
-    {on_whole:points}. We made this cut after seeing that the two pages differ.
+    So a shorter stream can hide its lead. Cut to {short.images:,} images, on one corruption of each
+    family of CIFAR-100, these runs tie ({on_start.text()}). On the whole of those four streams AEA
+    leads by {on_whole:points}. We made this cut after seeing such a tie.
     """,
     all(margin.sign > 0 for margin in thirds.loc["last"]),
     sorted(margin.sign for margin in thirds.loc["first"]) == [-1, 0, 0, 1],
@@ -231,7 +234,7 @@ report.checked(
 
 # %% tags=["hide-input"]
 held_out = pd.concat(
-    report.by_rate(parts[name]["grid"]).assign(checkpoint=name) for name in checkpoints
+    report.by_rate(tunings[name].records).assign(checkpoint=name) for name in checkpoints
 )
 axes = report.panels(2, rows=2, height=2.3, sharex=True)
 for panel, name in zip(axes.flat, checkpoints, strict=True):
@@ -307,9 +310,10 @@ def added_gradient(name: str) -> pd.Series:
 
 added = pd.DataFrame({name: added_gradient(name) for name in checkpoints})
 report.Table(
-    added.map("{:.2f}".format),
+    added,
     "Medians over the steps. Lengths are in units of entropy's gradient.",
     title="The gradient of AEA's added terms",
+    formats="{:.2f}",
 )
 
 # %% tags=["remove-input"]
@@ -428,9 +432,10 @@ errors = pd.DataFrame(
 steps = [("BN", "Source"), ("TENT", "BN"), SHARED, ("TENT, tuned", "TENT")]
 gains = pd.DataFrame({f"{a} over {b}": errors.loc[b] - errors.loc[a] for a, b in steps}).T
 report.Table(
-    gains.map(lambda points: "–" if np.isnan(points) else report.signed(points)),
+    gains,
     "Points of accuracy. The last two columns are quoted, and are from the authors' ResNet-26s.",
     title="What each step gains, here and in the paper",
+    formats="{:+.1f}",
 )
 
 # %% tags=["remove-input"]

@@ -106,162 +106,160 @@ for batch in torch.randn(5, 64, 8):
 
 
 # %% tags=["runs"]
-cifar, baseline, costly = (lab.benchmark("cifar10_c", b) for b in (None, "baseline", "costly"))
-rivals = ["t3a", "note", "conjugate_pl", "eata", "sar"]
-our_runs = {
-    **{report.title(name): cifar.runs(name) for name in ["source", "bn", "tent", "shot"]},
-    **{report.title(name): baseline.runs(name) for name in rivals},
-    "EATA*": baseline.runs("eata", protocol="standard", optimizer="nesterov"),
-    "SAR*": baseline.runs("sar", protocol="standard"),
-    "TTT": costly.runs("ttt"),
-    "TEA": lab.benchmark("cifar10_c", "sweep").runs("tea"),
-    "EM + SFEA": cifar.runs("aea", lcs_weight=0),
-    "AEA": cifar.runs("aea"),
+MAIN = {
+    **{report.title(name): (name, {}) for name in ["source", "bn", "tent", "shot"]},
+    "EM + SFEA": ("aea", {"lcs_weight": 0}),
+    "AEA": ("aea", {}),
 }
+RIVALS = {report.title(name): (name, {}) for name in ["t3a", "note", "conjugate_pl", "eata", "sar"]}
+STARRED = {
+    "EATA*": ("eata", {"protocol": "standard", "optimizer": "nesterov"}),
+    "SAR*": ("sar", {"protocol": "standard"}),
+}
+COSTLY = {"TTT": ("ttt", {}), "TEA": ("tea", {})}
+
+theirs, ours = lab.benchmark("cifar10_c_resnet20"), lab.benchmark("cifar10_c")
 full = lab.benchmark("cifar10_c_full_training", "baseline")
-full_runs = {
-    **{report.title(name): full.runs(name) for name in ["source", "bn", "tent", "shot", *rivals]},
-    "EM + SFEA": full.runs("aea", lcs_weight=0),
-    "AEA": full.runs("aea"),
+THEIRS, OURS, FULL = "AEA's ResNet-20", "Our ResNet-26", "Trained in full"
+experiments = [  # "baseline" is one seed, and "sweep" one seed on one corruption of each family
+    (THEIRS, theirs, MAIN),
+    (THEIRS, lab.benchmark(theirs.name, "baseline"), RIVALS),
+    (THEIRS, lab.benchmark(theirs.name, "sweep"), COSTLY),
+    (OURS, ours, MAIN),
+    (OURS, lab.benchmark(ours.name, "baseline"), RIVALS | STARRED),
+    (FULL, full, MAIN | RIVALS),
+]
+if lab.scale == "paper":  # the ResNet-26 is then the network of the paper's table
+    experiments.append((OURS, ours, COSTLY))
+runs = {
+    (network, label): benchmark.runs(method, **options)
+    for network, benchmark, methods in experiments
+    for label, (method, options) in methods.items()
 }
-resnet20 = lab.benchmark("cifar10_c_resnet20", "baseline")
-resnet20_runs = {
-    **{report.title(name): resnet20.runs(name) for name in ["source", "bn", "tent"]},
-    "EM + SFEA": resnet20.runs("aea", lcs_weight=0),
-    "AEA": resnet20.runs("aea"),
-}
-runs = {("ours", label): row for label, row in our_runs.items()}
-runs |= {("full", label): row for label, row in full_runs.items()}
-runs |= {("ResNet-20", label): row for label, row in resnet20_runs.items()}
 
 # %% [markdown]
 # ## The result
 #
-# The paper gives EM + SFEA, which is AEA without LCS, as a mean only.
+# The network is a ResNet-20 that AEA's authors published with their code. The quoted rows are for
+# their ResNet-26. The paper gives EM + SFEA, which is AEA without LCS, as a mean only.
 
-# %% tags=["hide-input"]
-blocks = report.blocks(lab.records(runs))
-records, theirs, trained = blocks["ours"], blocks["ResNet-20"], blocks["full"]
-whole = {label: row for label, row in records.items() if label not in ("TTT", "TEA")}
+# %%
+rows = report.blocks(lab.records(runs))
 ablation = report.published("aea", 5, "cifar10_c").loc[["em_sfea"]]
 paper = pd.concat([report.published("aea", 1), ablation]).rename(report.title)
-report.error_table(whole, paper, cifar)
+on_fifteen = {label: row for label, row in rows[THEIRS].items() if label not in COSTLY}
+report.error_table(on_fifteen, paper, theirs)
 
 # %% tags=["remove-input"]
-report.standing(whole, "AEA", paper)
-
-# %% tags=["remove-input"]
-kept = report.errors(whole).groupby("row").kept.mean()
-report.Prose(f"EATA keeps {kept['EATA']:.1f} % of the samples, and EATA\\* {kept['EATA*']:.1f} %.")
+report.standing(on_fifteen, "AEA", paper)
 
 # %% [markdown]
 # On this network Conjugate PL's loss equals the entropy, so its row is a rerun of TENT's first
 # seed.
 #
-# ### The authors' own network
+# ### TTT and TEA
 #
-# AEA's authors published a smaller network with their code, a ResNet-20. The quoted rows are still
-# for their ResNet-26.
+# These two, the paper's closest rivals, [cost many TENT steps](speed) for each batch. They see the
+# whole stream of one corruption from each family, and the other rows are scored on just those. TTT
+# learns through the rotation head that came with the network: one linear layer on its features.
 
 # %% tags=["hide-input"]
-report.error_table(theirs, paper, resnet20)
+on_four = report.common_part({label: rows[THEIRS][label] for label in MAIN | COSTLY})
+report.error_table(on_four, paper, theirs)
 
 # %% tags=["remove-input"]
-on_theirs, on_ours = (report.margin(rows, "AEA", "TENT") for rows in (theirs, whole))
-published = paper.loc["TENT", "mean"] - paper.loc["AEA", "mean"]
+lead = paper - paper.loc["AEA"]
+over = {rival: report.margin(on_four, "AEA", rival) for rival in COSTLY}
+in_paper = lead.reindex(columns=over["TTT"].corruptions).mean(axis=1)
 report.checked(
     lab,
     f"""
-    On their network AEA leads TENT by {on_theirs:points}, and on ours by {on_ours:points}. The
-    paper has {published:.1f}. Both networks met the same images, so the lead's size depends on the
-    checkpoint.
+    On these four corruptions AEA's margin over TTT is {over["TTT"]:points}, where the paper has
+    {in_paper["TTT"]:.1f}. Over TEA it is {over["TEA"].text()}, and the paper has
+    {in_paper["TEA"]:.1f}.
     """,
-    (on_theirs - on_ours).sign > 0,
 )
 
 # %% [markdown]
-# ### Our network, trained in full
+# ## Our own ResNet-26s
 #
-# The ResNet-26 above trained for 28 epochs. This one has the paper's whole recipe: 150 epochs, with
-# four rotated copies of each image. It trained in bfloat16, on a GPU but for the last seven epochs.
+# The first has the paper's whole recipe: 150 epochs, with four rotated copies of each image. It
+# trained in bfloat16, on a GPU but for the last seven epochs.
 
 # %% tags=["hide-input"]
-report.error_table(trained, paper, full)
+report.error_table(rows[FULL], paper, full)
+
+# %% [markdown]
+# The second trained for 28 epochs. Most other pages use it.
+
+# %% tags=["hide-input"]
+report.error_table(rows[OURS], paper, ours)
 
 # %% tags=["remove-input"]
 ladder = ["BN", "TENT", "EM + SFEA", "AEA"]
-apart = (report.mean_errors(trained)["mean"] - paper["mean"])[ladder].abs()
-on_full = report.margin(trained, "AEA", "TENT")
+apart = (report.mean_errors(rows[FULL])["mean"] - paper["mean"])[ladder].abs()
+over_tent = {network: report.margin(own, "AEA", "TENT") for network, own in rows.items()}
+published = lead.loc["TENT", "mean"]
+kept = report.errors(rows[OURS]).groupby("row").kept.mean()
 report.checked(
     lab,
     f"""
     **With the whole recipe we come close to the paper.** BN, TENT, EM + SFEA and AEA are each
-    within {apart.max():.1f} points of its means. AEA leads TENT by {on_full:points}, where the
-    paper has {published:.1f}. This is one training and one seed, at the paper's rate.
+    within {apart.max():.1f} points of its means, with one training and one seed.
+
+    The lead's size depends on the checkpoint. AEA leads TENT by {over_tent[FULL]:points} with the
+    whole recipe, by {over_tent[OURS].text()} with the brief one, and by {over_tent[THEIRS].text()}
+    on the authors' ResNet-20. The paper has {published:.1f}.
+
+    On the briefly trained network EATA keeps {kept["EATA"]:.1f} % of the samples, and EATA\\*
+    {kept["EATA*"]:.1f} %.
     """,
     apart.max() < 1,
-    on_full.low < published < on_full.high,
-)
-
-# %% [markdown]
-# ### TTT and TEA
-#
-# These two, the paper's closest rivals, [cost many TENT steps](speed) for each batch. They get a
-# part of the benchmark, and the other methods are scored again on just those images. TEA sees the
-# whole stream of one corruption from each family.
-
-# %% tags=["hide-input"]
-with_tea = report.common_part({label: row for label, row in records.items() if label != "TTT"})
-shown = {label: with_tea[label] for label in ["Source", "BN", "TENT", "SHOT", "TEA", "AEA"]}
-report.error_table(shown, paper, cifar)
-
-# %% [markdown]
-# TTT takes a step for every image, and sees only the start of those streams.
-
-# %% tags=["hide-input"]
-part = report.common_part(records)
-report.error_table(part, benchmark=cifar)
-
-# %% tags=["remove-input"]
-report.Prose(
-    f"The paper's TTT has a mean of {paper.loc['TTT', 'mean']} over all corruptions. Ours is not a "
-    "strong test of it: it needs the rotation head, and the caption shows how few rotations ours "
-    "was trained on."
+    over_tent[FULL].low < published < over_tent[FULL].high,
+    (over_tent[THEIRS] - over_tent[OURS]).sign > 0,
 )
 
 # %% [markdown]
 # ## AEA Table 15: the spread
 #
-# On a whole stream every seed meets the same images, so Source cannot vary. We quote the deviations
-# that are legible in our copy of the paper, its review version.
+# This is the ResNet-20. On a whole stream every seed meets the same images, so Source cannot vary.
+# We quote the deviations that are legible in our copy of the paper, its review version.
 
 # %% tags=["hide-input"]
-repeated = {label: records[label] for label in ["Source", "BN", "TENT", "SHOT", "EM + SFEA", "AEA"]}
 deviations = report.published("aea", 1, field="std").rename(report.title)
-report.spread_table(repeated, deviations, cifar)
+report.spread_table({label: rows[THEIRS][label] for label in MAIN}, deviations, theirs)
 
 # %% [markdown]
 # ## The claims
 #
-# The primary parts keep the briefly trained network, which has three seeds.
+# The primary parts have the authors' network.
 # Claim 21 needs only a tie, so it has [a test of its own](verdict_rule). Its margin is TENT's
 # standard deviation over seeds minus AEA's, and three seeds give only a rough deviation.
 
+
 # %% tags=["hide-input"]
-lead = paper - paper.loc["AEA"]
-gate = report.Gate.of(whole, "TENT", still="BN")
+def beats(network: str, rival: str, **options: object) -> report.Claim:
+    return report.beats(
+        1, rows[network], "AEA", rival, lead.loc[rival], still="BN", on=network, **options
+    )
+
+
+def varies_no_more(network: str, **options: object) -> report.Claim:
+    gate = report.Gate.of(rows[network], "TENT", still="BN")
+    return report.varies_no_more(21, rows[network], "AEA", "TENT", on=network, gate=gate, **options)
+
+
+FOUR = "It has four corruptions and one seed, and a smaller network than the paper's table."
 report.verdicts(
     lab.scale,
-    report.beats(
-        1, whole, "AEA", "TENT", lead.loc["TENT"], still="BN", on="CIFAR-10-C", primary=True
-    ),
-    report.beats(1, whole, "AEA", "SHOT", lead.loc["SHOT"], still="BN", on="CIFAR-10-C"),
-    report.beats(1, part, "AEA", "TTT", lead.loc["TTT"], still="BN", on="CIFAR-10-C"),
-    report.beats(1, with_tea, "AEA", "TEA", lead.loc["TEA"], still="BN", on="CIFAR-10-C"),
-    report.beats(1, theirs, "AEA", "TENT", lead.loc["TENT"], still="BN", on="AEA's ResNet-20"),
-    report.beats(1, trained, "AEA", "TENT", lead.loc["TENT"], still="BN", on="Trained in full"),
-    report.beats(1, trained, "AEA", "SHOT", lead.loc["SHOT"], still="BN", on="Trained in full"),
-    report.varies_no_more(21, whole, "AEA", "TENT", on="CIFAR-10-C", gate=gate, primary=True),
+    beats(THEIRS, "TENT", primary=True),
+    beats(THEIRS, "SHOT"),
+    beats(THEIRS, "TTT", limit=FOUR),
+    beats(THEIRS, "TEA", limit=FOUR),
+    *(beats(network, rival) for network in (FULL, OURS) for rival in ("TENT", "SHOT")),
+    varies_no_more(THEIRS, primary=True),
+    varies_no_more(OURS),
+    unadapted=[(own["Source"], paper.loc["Source"]) for own in rows.values()],
 )
 
 # %% [markdown]

@@ -48,14 +48,14 @@ lab = Lab.of("aea_table_02", globals())
 # SAR\* are ours. Their thresholds are scaled to the class count, and SAR\* has a working reset.
 
 # %% tags=["runs"]
-cifar, baseline, costly = (lab.benchmark("cifar100_c", b) for b in (None, "baseline", "costly"))
+cifar, baseline = lab.benchmark("cifar100_c"), lab.benchmark("cifar100_c", "baseline")
 rivals = ["t3a", "note", "conjugate_pl", "eata", "sar"]
 our_runs = {
     **{report.title(name): cifar.runs(name) for name in ["source", "bn", "tent", "shot"]},
     **{report.title(name): baseline.runs(name) for name in rivals},
     "EATA*": baseline.runs("eata", protocol="standard", optimizer="nesterov"),
     "SAR*": baseline.runs("sar", protocol="standard"),
-    "TTT": costly.runs("ttt"),
+    "TTT": lab.benchmark("cifar100_c", "sweep", images=2560).runs("ttt"),
     "TEA": lab.benchmark("cifar100_c", "sweep").runs("tea"),
     "EM + SFEA": cifar.runs("aea", lcs_weight=0),
     "AEA": cifar.runs("aea"),
@@ -68,6 +68,9 @@ resnet56_runs = {
 }
 runs = {("ours", label): row for label, row in our_runs.items()}
 runs |= {("ResNet-56", label): row for label, row in resnet56_runs.items()}
+of_step_length = lab.runs_of("aea_step_length")
+for label in ("AEA", "TENT"):
+    runs["tuned", label] = of_step_length["ResNet-56, CIFAR-100", "test", f"{label}, tuned"]
 
 # %% [markdown]
 # ## The result
@@ -148,8 +151,19 @@ report.verdicts(
     report.beats(2, whole, "AEA", "SHOT", lead.loc["SHOT"], still="BN", on="CIFAR-100-C"),
     report.beats(2, part, "AEA", "TTT", lead.loc["TTT"], still="BN", on="CIFAR-100-C"),
     report.beats(2, with_tea, "AEA", "TEA", lead.loc["TEA"], still="BN", on="CIFAR-100-C"),
-    report.beats(2, deeper, "AEA", "TENT", lead.loc["TENT"], still="BN", on="A ResNet-56"),
+    report.beats(
+        2,
+        deeper,
+        "AEA",
+        "TENT",
+        lead.loc["TENT"],
+        still="BN",
+        on="A ResNet-56",
+        limit="The paper tests no network this deep.",
+        tuned=report.margin(blocks["tuned"], "AEA", "TENT"),
+    ),
     report.varies_no_more(21, whole, "AEA", "TENT", on="CIFAR-100-C", gate=gate),
+    unadapted=[(own["Source"], paper.loc["Source"]) for own in (records, deeper)],
 )
 
 # %% [markdown]

@@ -52,17 +52,14 @@ tiny = lab.benchmark("tinyimagenet_c_as_jpeg", "baseline")
 runs = {("long", report.title(m)): tiny.runs(m) for m in ["source", "bn", "tent", "aea"]}
 
 shorter = lab.benchmark("tinyimagenet_c")
-budgets = {
-    "baseline": ["source", "bn", "tent", "shot", "aea"],
-    "costly": ["t3a", "note", "conjugate_pl", "eata", "sar"],
-    "few_batches": ["tea"],
-    "spread": ["tent", "aea"],
+parts = {
+    "short": (lab.benchmark(shorter.name, "baseline"), ["source", "bn", "tent", "shot", "aea"]),
+    "four": (lab.benchmark(shorter.name, "sweep"), ["t3a", "note", "conjugate_pl", "eata", "sar"]),
+    "few": (lab.benchmark(shorter.name, "sweep", images=320), ["tea"]),
+    "spread": (lab.benchmark(shorter.name, "spread"), ["tent", "aea"]),
 }
-runs |= {
-    (budget, report.title(method)): lab.benchmark(shorter.name, budget).runs(method)
-    for budget, methods in budgets.items()
-    for method in methods
-}
+for part, (benchmark, methods) in parts.items():
+    runs |= {(part, report.title(method)): benchmark.runs(method) for method in methods}
 
 # %% [markdown]
 # ## The result
@@ -96,12 +93,11 @@ report.checked(
 # ## The other methods, on shorter streams
 #
 # At `reduced` scale, the next four tables have streams of half the length, no JPEG step, and
-# another checkpoint of the same recipe. We ran these first, and they are too short for a verdict.
-# We made the longer streams the primary part before we ran them. At the other scales the two
-# benchmarks are the same.
+# another checkpoint of the same recipe. They are too short for a verdict. At the other scales the
+# two benchmarks are the same.
 
 # %% tags=["hide-input"]
-short = rows["baseline"]
+short = rows["short"]
 report.error_table(short, paper, shorter)
 
 # %% [markdown]
@@ -109,10 +105,10 @@ report.error_table(short, paper, shorter)
 # scores every row on the same images.
 
 # %% tags=["hide-input"]
-report.error_table(report.common_part(short | rows["costly"]), benchmark=shorter)
+report.error_table(report.common_part(short | rows["four"]), benchmark=shorter)
 
 # %% tags=["hide-input"]
-report.error_table(report.common_part(short | rows["few_batches"]), benchmark=shorter)
+report.error_table(report.common_part(short | rows["few"]), benchmark=shorter)
 
 # %% [markdown]
 # ## AEA Table 17: the spread

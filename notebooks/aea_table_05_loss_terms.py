@@ -46,7 +46,11 @@ lab = Lab.of("aea_table_05", globals())
 # The runs are those of Tables [1](aea_table_01_cifar10) and [2](aea_table_02_cifar100).
 
 # %% tags=["runs"]
-datasets = {"CIFAR-10-C": lab.benchmark("cifar10_c"), "CIFAR-100-C": lab.benchmark("cifar100_c")}
+datasets = {
+    "CIFAR-10-C, AEA's ResNet-20": lab.benchmark("cifar10_c_resnet20"),
+    "CIFAR-10-C": lab.benchmark("cifar10_c"),
+    "CIFAR-100-C": lab.benchmark("cifar100_c"),
+}
 runs = {}
 for dataset, cifar in datasets.items():
     runs[dataset, "Source"] = cifar.runs("source")
@@ -64,10 +68,12 @@ for dataset, cifar in datasets.items():
 # %% tags=["hide-input"]
 rows = report.blocks(lab.records(runs))
 frame = pd.concat(report.errors(rows[d]).assign(dataset=d) for d in datasets)
-means = {}
-for table, (dataset, cifar) in enumerate(datasets.items(), start=1):
-    ablation = report.published("aea", 5, cifar.name)["mean"]
-    means[dataset] = ablation.combine_first(report.published("aea", table)["mean"])
+means, unadapted = {}, []
+for dataset in datasets:
+    table, name = (2, "cifar100_c") if dataset == "CIFAR-100-C" else (1, "cifar10_c")
+    ablation, whole = report.published("aea", 5, name), report.published("aea", table)
+    means[dataset] = ablation["mean"].combine_first(whole["mean"])
+    unadapted.append((rows[dataset]["Source"], whole.loc["source"]))
 paper = pd.DataFrame(means).rename(report.title)
 settings = " ".join(report.caption(rows[d], cifar) for d, cifar in datasets.items())
 report.mean_table(
@@ -92,16 +98,16 @@ claims = [
         report.margin(rows[d], after, before),
         pd.Series({"mean": paper.loc[before, d] - paper.loc[after, d]}),
         gate=report.Gate.of(rows[d], "TENT", still="BN"),
-        primary=(d, term) == ("CIFAR-10-C", "SFEA"),
+        primary=(d, term) == ("CIFAR-10-C, AEA's ResNet-20", "SFEA"),
     )
     for d in datasets
     for term, before, after in steps
 ]
-report.verdicts(lab.scale, *claims)
+report.verdicts(lab.scale, *claims, unadapted=unadapted)
 
 # %% [markdown]
-# The terms are added in one order only. What LCS does without SFEA is not in the paper's table; the
-# $\lambda_1$ panel of [Figure 6](aea_figure_06_sweeps) comes closest.
+# The terms are added in one order only, and at one learning rate. [What helps?](what_helps) adds
+# each by itself, with every rate tuned.
 
 # %% tags=["remove-input"]
 report.remake(lab)

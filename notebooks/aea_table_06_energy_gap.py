@@ -47,22 +47,29 @@ lab = Lab.of("aea_table_06", globals())
 # of each is enough.
 
 # %% tags=["runs"]
-cifar = lab.benchmark("cifar10_c", "curve")
-once, throughout = cifar.probing("alignment", after=[0]), cifar.probing("alignment")
-runs = {
-    "Source": once.runs("source"),
-    "BN": once.runs("bn"),
-    "TENT": throughout.runs("tent"),
-    "EM + SFEA": throughout.runs("aea", lcs_weight=0),
-    "AEA": throughout.runs("aea"),
+THEIRS, OURS = "AEA's ResNet-20", "Our ResNet-26"
+networks = {
+    THEIRS: lab.benchmark("cifar10_c_resnet20", "curve"),
+    OURS: lab.benchmark("cifar10_c", "curve"),
 }
-gate_runs = {"TENT": cifar.runs("tent"), "BN": cifar.runs("bn")}
+runs, gate_runs = {}, {}
+for network, cifar in networks.items():
+    once, throughout = cifar.probing("alignment", after=[0]), cifar.probing("alignment")
+    runs[network, "Source"] = once.runs("source")
+    runs[network, "BN"] = once.runs("bn")
+    runs[network, "TENT"] = throughout.runs("tent")
+    runs[network, "EM + SFEA"] = throughout.runs("aea", lcs_weight=0)
+    runs[network, "AEA"] = throughout.runs("aea")
+    gate_runs |= {(network, "BN"): cifar.runs("bn"), (network, "TENT"): cifar.runs("tent")}
+    gate_runs[network, "Source"] = lab.benchmark(cifar.name, "baseline").runs("source")
 
 # %% [markdown]
 # ## The result
+#
+# First comes the ResNet-20 that AEA's authors published, and then our ResNet-26.
 
 # %% tags=["hide-input"]
-records = lab.records(runs)
+rows = report.blocks(lab.records(runs))
 columns = {  # the probe's name, the paper's, and the header
     "clean_energy": ("energy_source", "Clean energy"),
     "energy": ("energy_target", "Corrupted energy"),
@@ -70,21 +77,28 @@ columns = {  # the probe's name, the paper's, and the header
     "accuracy": ("accuracy", "Accuracy"),
     "entropy": ("entropy", "Entropy"),
 }
-frame = report.probed(records).rename(columns={name: c[1] for name, c in columns.items()})
-frame = frame.melt(["row", "seed"], [header for _, header in columns.values()])
+headers = {name: header for name, (_, header) in columns.items()}
 paper = report.published("aea", 6).rename(index=report.title, columns=dict(columns.values()))
-notes = "Means over the stream. Energies and entropy are in nats, and accuracy in %."
-setting = report.caption(records, cifar)
-report.mean_table(
-    frame,
-    "variable",
-    "value",
-    notes,
-    setting,
-    paper,
-    decimals=2,
-    title="The energy gap, with entropy and accuracy",
-)
+
+
+def table(network: str) -> report.Table:
+    frame = report.probed(rows[network]).rename(columns=headers)
+    return report.mean_table(
+        frame.melt(["row", "seed"], list(headers.values())),
+        "variable",
+        "value",
+        "Means over the stream. Energies and entropy are in nats, and accuracy in %.",
+        report.caption(rows[network], networks[network]),
+        paper,
+        decimals=2,
+        title=f"The energy gap on {network.replace('Our', 'our')}, with entropy and accuracy",
+    )
+
+
+table(THEIRS)
+
+# %% tags=["hide-input"]
+table(OURS)
 
 # %% [markdown]
 # Two things in the quoted rows need care.
@@ -98,30 +112,42 @@ report.mean_table(
 #
 # ## The claims
 #
-# Each margin is a mean over the stream. We can only guess the paper's corruption, so we compare the
-# margins' signs and not their sizes. Whether TENT "hardly narrows" the gap depends on which row the
-# paper starts from, so that gets no verdict.
+# Each margin is a mean over the stream. The paper's entropies give a direction only. Whether TENT
+# "hardly narrows" the gap depends on which row the paper starts from, so that gets no verdict.
 
 # %% tags=["hide-input"]
-gate = report.Gate.of(lab.records(gate_runs), "TENT", still="BN")
+baselines = report.blocks(lab.records(gate_runs))
+PARTS = {  # the claim, the probe's figure, and the rows with the higher and the lower value
+    "adding SFEA narrows the energy gap": (7, "gap", "TENT", "EM + SFEA"),
+    "adding LCS narrows the energy gap": (7, "gap", "EM + SFEA", "AEA"),
+    "adding SFEA raises the probes' accuracy": (8, "accuracy", "EM + SFEA", "TENT"),
+    "adding LCS raises the probes' accuracy": (8, "accuracy", "AEA", "EM + SFEA"),
+    "adding SFEA lowers the entropy": (8, "entropy", "TENT", "EM + SFEA"),
+    "adding LCS lowers the entropy": (8, "entropy", "EM + SFEA", "AEA"),
+}
+PRIMARY = ["adding SFEA narrows the energy gap", "adding SFEA raises the probes' accuracy"]
 
 
-def claim(text: str, figure: str, higher: str, lower: str, primary: bool = False) -> report.Claim:
-    number, unit = (7 if figure == "gap" else 8), ("points" if figure == "accuracy" else "nats")
-    ours = report.margin(records, higher, lower, lambda record: record.probe(figure))
-    return report.Claim(number, text, ours, unit=unit, gate=gate, primary=primary)
+def claim(network: str, text: str) -> report.Claim:
+    number, figure, higher, lower = PARTS[text]
+    quoted = paper[headers[figure]]
+    return report.Claim(
+        number,
+        f"{network}: {text}",
+        report.margin(rows[network], higher, lower, lambda record: record.probe(figure)),
+        None if figure == "entropy" else quoted[higher] - quoted[lower],
+        unit="points" if figure == "accuracy" else "nats",
+        gate=report.Gate.of(baselines[network], "TENT", still="BN"),
+        primary=network == THEIRS and text in PRIMARY,
+        limit="The corruption is our guess.",
+    )
 
 
+source = report.published("aea", 1).loc["source"]
 report.verdicts(
     lab.scale,
-    claim("Adding SFEA narrows the energy gap", "gap", "TENT", "EM + SFEA", primary=True),
-    claim("Adding LCS narrows the energy gap", "gap", "EM + SFEA", "AEA"),
-    claim("Adding SFEA raises the probes' accuracy", "accuracy", "EM + SFEA", "TENT", primary=True),
-    claim("Adding LCS raises the probes' accuracy", "accuracy", "AEA", "EM + SFEA"),
-    claim("TENT raises the probes' accuracy over BN's", "accuracy", "TENT", "BN"),
-    claim("TENT lowers the entropy below BN's", "entropy", "BN", "TENT"),
-    claim("Adding SFEA lowers the entropy", "entropy", "TENT", "EM + SFEA"),
-    claim("Adding LCS lowers the entropy", "entropy", "EM + SFEA", "AEA"),
+    *(claim(network, text) for network in networks for text in PARTS),
+    unadapted=[(own["Source"], source) for own in baselines.values()],
 )
 
 # %% [markdown]

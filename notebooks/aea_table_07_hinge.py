@@ -59,6 +59,7 @@ ends = {
 }
 runs = swept | ends
 gate_runs = {"TENT": every.runs("tent"), "BN": every.runs("bn")}
+gate_runs["Source"] = lab.benchmark("cifar10_c", "baseline").runs("source")
 
 # %% [markdown]
 # ## The result
@@ -95,8 +96,9 @@ gate = report.Gate.of(lab.records(gate_runs), "TENT", still="BN")
 at_ends = lab.records(ends)
 ours = {w: report.margin(at_ends, ("softplus", w), ("hinge", w)) for w in (1.0, 2.0)}
 theirs = paper.loc["AEA, softplus"] - paper.loc["AEA, hinge"]
+AT_ONE = "The softplus beats the hinge at λ₁ = 1"
 parts = {
-    "The softplus beats the hinge at λ₁ = 1": (ours[1.0], theirs["1.0"]),
+    AT_ONE: (ours[1.0], theirs["1.0"]),
     "The softplus beats the hinge at λ₁ = 2": (ours[2.0], theirs["2.0"]),
     "The softplus leads the hinge by more at λ₁ = 2 than at 1": (
         ours[2.0] - ours[1.0],
@@ -104,10 +106,14 @@ parts = {
     ),
 }
 claims = [
-    report.Claim(12, text, margin, pd.Series({"mean": mean}), gate=gate, primary=k == 0)
-    for k, (text, (margin, mean)) in enumerate(parts.items())
+    report.Claim(12, text, margin, pd.Series({"mean": mean}), gate=gate, primary=text == AT_ONE)
+    for text, (margin, mean) in parts.items()
 ]
-report.verdicts(lab.scale, *claims)
+report.verdicts(
+    lab.scale,
+    *claims,
+    unadapted=[(lab.records(gate_runs)["Source"], report.published("aea", 1).loc["source"])],
+)
 
 # %% tags=["remove-input"]
 report.remake(lab)

@@ -43,7 +43,7 @@ from tta.runs import Lab, Record
 lab = Lab.of("aea_table_08", globals())
 
 # %% [markdown]
-# The runs are those of [Table 6](aea_table_06_energy_gap). We add BN, which the paper leaves out,
+# The runs are our ResNet-26's in [Table 6](aea_table_06_energy_gap). We add BN, which the paper leaves out,
 # to show how much of the first drop is due to batch statistics alone.
 
 # %% tags=["runs"]
@@ -56,6 +56,7 @@ runs = {
     "AEA": throughout.runs("aea"),
 }
 gate_runs = {"TENT": cifar.runs("tent"), "BN": cifar.runs("bn")}
+gate_runs["Source"] = lab.benchmark("cifar10_c", "baseline").runs("source")
 
 # %% [markdown]
 # ## The result
@@ -108,7 +109,12 @@ def closer(after: int, primary: bool = False) -> report.Claim:
     return report.Claim(11, text, ours, theirs, unit="%", gate=gate, primary=primary)
 
 
-report.verdicts(lab.scale, closer(40, primary=True), closer(150))
+report.verdicts(
+    lab.scale,
+    closer(40, primary=True),
+    closer(150),
+    unadapted=[(lab.records(gate_runs)["Source"], report.published("aea", 1).loc["source"])],
+)
 
 # %% [markdown]
 # A smaller distance could also mean that all features have shrunk.

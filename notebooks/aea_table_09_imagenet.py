@@ -63,24 +63,15 @@ runs = {
     ("storage", "as JPEG"): contrast.runs("bn"),
     ("storage", "lossless"): contrast.replace(as_jpeg=False).runs("bn"),
 }
-
-
-def tuned_runs(finish: bool) -> dict:
-    """The grid and then the test, as far as they are known."""
-    contenders = {"TENT, tuned": ("tent", {}), "AEA, tuned": ("aea", {})}
-    held_out = four.replace(corruptions=["speckle_noise"])
-    tuning = lab.tuning(held_out, contenders, (1e-4, 0.01), finish)
-    found = {("grid", key): group for key, group in tuning.runs.items()}
-    return found | {("four", label): group for label, group in tuning.runs_on(four).items()}
-
-
-runs |= tuned_runs(finish=False)
+contenders = {"TENT, tuned": ("tent", {}), "AEA, tuned": ("aea", {})}
+tuning = lab.tuning(four.replace(corruptions=["speckle_noise"]), contenders, start=(1e-4, 0.01))
+runs |= {("four", label): row for label, row in tuning.runs_on(four).items()}
 
 # %% [markdown]
 # ## The result
 
 # %% tags=["hide-input"]
-rows = report.blocks(lab.records(runs | tuned_runs(finish=True)))
+rows = report.blocks(lab.records(runs))
 records = rows["main"]
 paper = report.published("aea", 9).rename(report.title)
 report.error_table(records, paper, imagenet)
@@ -139,7 +130,7 @@ report.checked(
 # %% tags=["hide-input"]
 axes = report.panels(height=2.4)
 axes.set_xscale("log")
-held_out = report.by_rate(rows["grid"])
+held_out = report.by_rate(tuning.records)
 held_out["row"] = held_out.row.str.removesuffix(", tuned")
 report.lines(axes, held_out, "Learning rate", "accuracy", marker="o")
 report.figure(axes, "Accuracy on speckle noise by learning rate, over a whole stream.")

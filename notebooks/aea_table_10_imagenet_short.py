@@ -48,8 +48,9 @@ lab = Lab.of("aea_table_10", globals())
 
 # %% tags=["runs"]
 imagenet = lab.benchmark("imagenet_c_in_ttab")
-runs = {report.title(method): imagenet.runs(method) for method in ["source", "bn", "tent", "aea"]}
-runs["SHOT"] = lab.benchmark("imagenet_c_in_ttab", "sweep").runs("shot")
+of_table_9 = lab.runs_of("aea_table_09")
+runs = {label: of_table_9["main", label] for label in ["Source", "BN", "TENT", "AEA"]}
+runs["SHOT"] = of_table_9["four", "SHOT"]
 
 # %% [markdown]
 # ## The result

@@ -67,17 +67,10 @@ as_trained = snow.replace(model=lab.benchmark("vit_imagenet_c").model)
 runs["statistics", "ImageNet's"] = snow.runs("source")
 runs["statistics", "its own"] = as_trained.runs("source")
 
-
-def tuned_runs(finish: bool) -> dict:
-    """On ViT-B/16: the grid and then the test, as far as they are known."""
-    contenders = {"TENT, tuned": ("tent", {}), "AEA, tuned": ("aea", {})}
-    held_out = vits[BASE].replace(corruptions=["speckle_noise"])
-    tuning = lab.tuning(held_out, contenders, (1e-4, 0.01), finish)
-    found = {("grid", key): group for key, group in tuning.runs.items()}
-    return found | {(BASE, label): group for label, group in tuning.runs_on(vits[BASE]).items()}
-
-
-runs |= tuned_runs(finish=False)
+contenders = {"TENT, tuned": ("tent", {}), "AEA, tuned": ("aea", {})}
+held_out = vits[BASE].replace(corruptions=["speckle_noise"])
+tuning = lab.tuning(held_out, contenders, start=(1e-4, 0.01))
+runs |= {(BASE, label): row for label, row in tuning.runs_on(vits[BASE]).items()}
 
 # %% [markdown]
 # ## The result
@@ -88,7 +81,7 @@ runs |= tuned_runs(finish=False)
 # says that it is the best.
 
 # %% tags=["hide-input"]
-rows = report.blocks(lab.records(runs | tuned_runs(finish=True)))
+rows = report.blocks(lab.records(runs))
 by_statistics = rows["statistics"]
 on_cifar, on_imagenet = (
     report.published("aea", 11, dataset).rename(report.title)
@@ -160,8 +153,8 @@ report.checked(
 # ## ViT-S/16 on smaller inputs, with SAR
 #
 # SAR takes two passes for each step, so we run it only on a cheaper stand-in. At `reduced` scale
-# this ViT-S gets inputs of 64 px, where the first gets 96, and its streams are half as long. These
-# runs came first. We then chose 96 px to come nearer to the paper's accuracy. At the other scales
+# this ViT-S gets inputs of 64 px, where the first gets 96, and its streams are half as long. We
+# chose 96 px after seeing these runs, to come nearer to the paper's accuracy. At the other scales
 # the two networks are the same.
 
 # %% tags=["hide-input"]
@@ -178,10 +171,12 @@ for network in (BASE, SMALL, SHRUNK):
     block, quoted = rows[network], paper[network]
     for rival in [label for label in ("TENT", "SAR") if label in block]:
         published = quoted.loc[rival] - quoted.loc["AEA"] if "AEA" in quoted.index else None
-        details = {"still": "Source", "on": network, "primary": not claims}
+        details = {"still": "Source", "on": network, "primary": (network, rival) == (BASE, "TENT")}
+        if network != BASE:
+            details["limit"] = "The fine-tuning is ours, on small inputs."
         claims.append(report.beats(16, block, "AEA", rival, published, **details))
 claims.append(report.beats(16, rows[BASE], "AEA, tuned", "TENT, tuned", still="Source", on=BASE))
-report.verdicts(lab.scale, *claims)
+report.verdicts(lab.scale, *claims, unadapted=[(small["Source"], on_cifar.loc["Source"])])
 
 # %% tags=["remove-input"]
 report.remake(lab)

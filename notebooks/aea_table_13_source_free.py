@@ -62,6 +62,7 @@ for share in ("10 %", "30 %", "100 %"):
     offline = one_seed.probing("accuracy", after=[shares[share]], images=None)
     runs[f"SHOT, offline on {share}"] = offline.runs("shot_offline")
 gate_runs = {"SHOT": cifar.runs("shot"), "BN": cifar.runs("bn")}
+gate_runs["Source"] = lab.benchmark("cifar10_c", "baseline").runs("source")
 
 # %% [markdown]
 # ## The result
@@ -122,7 +123,11 @@ claims = [
     )
     for share in ("30 %", "100 %")
 ]
-report.verdicts(lab.scale, *claims)
+report.verdicts(
+    lab.scale,
+    *claims,
+    unadapted=[(lab.records(gate_runs)["Source"], report.published("aea", 1).loc["source"])],
+)
 
 # %% tags=["remove-input"]
 curve = frame[frame.row == "AEA"].groupby("share", sort=False).accuracy.mean()

@@ -86,18 +86,17 @@ report.mean_table(
 # %% [markdown]
 # ## The claims
 #
-# We read the paper's "almost the same" as under 1 % more than TENT. A seed changes no tensor's
-# size, so the intervals may have no width.
+# The paper says that AEA needs "almost the same" memory as TENT. By equation {eq}`memory-cost` no
+# correct implementation could find otherwise, so we show the margin and give no verdict.
+# [Figure 12](aea_figure_12_accuracy_by_time) tests the claim's other half, on time.
 
 # %% tags=["hide-input"]
-claims, details = [], {"unit": "MiB", "gate": report.Gate()}
+gate = report.Gate(objection="It holds by construction, so the test cannot fail.")
+claims = []
 for dataset, block in rows.items():
-    tent, tea, aea = (report.amount(block[m], lambda r: r.peak_mib) for m in ("TENT", "TEA", "AEA"))
-    text = f"{dataset}: AEA needs no more memory than TENT, give or take 1 %"
-    no_worse = {"tolerance": 0.01 * tent.mean, "primary": not claims}
-    claims.append(report.Claim(19, text, tent - aea, **no_worse, **details))
-    text = f"{dataset}: TEA needs more memory than AEA"
-    claims.append(report.Claim(19, text, tea - aea, **details))
+    saved = report.margin(block, "TENT", "AEA", lambda record: record.peak_mib)
+    text = f"{dataset}: AEA needs no more memory than TENT"
+    claims.append(report.Claim(19, text, saved, unit="MiB", gate=gate))
 report.verdicts(lab.scale, *claims)
 
 # %% tags=["remove-input"]

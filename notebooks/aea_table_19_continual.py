@@ -65,7 +65,7 @@ for name in ("tent", "aea"):
     runs["all", f"{report.title(name)}, unrestored"] = stream.runs(name, restore_probability=0.0)
     runs["again", report.title(name)] = again.runs(name, restore_probability=0.01)
 
-adam = lab.benchmark("continual_cifar100_c", "half").replace(order="shuffled")
+adam = lab.benchmark("continual_cifar100_c", images=5120).replace(order="shuffled")
 sgd = adam.replace(protocol="ttab", batch_size=lab.batch_size or 64)
 for reading, benchmark in {"SGD": sgd, "Adam": adam}.items():
     runs[reading, "BN"] = benchmark.runs("bn")
@@ -134,17 +134,20 @@ report.figure(axes, "Each method's lead over BN on each corruption, in the order
 lead = paper - paper.loc["AEA"]
 
 
-def beats(block: str, rival: str, on: str, primary: bool = False) -> report.Claim:
+def beats(block: str, rival: str, on: str, **options: object) -> report.Claim:
     theirs = lead.loc[rival]
-    return report.beats(20, rows[block], "AEA", rival, theirs, still="BN", on=on, primary=primary)
+    return report.beats(20, rows[block], "AEA", rival, theirs, still="BN", on=on, **options)
 
 
+with_adam = beats("Adam", "TENT", "Continual, with Adam", limit="The paper never names Adam.")
+limit = f"That is with SGD. With Adam, CoTTA's optimiser, it is {with_adam.margin.text()}."
 report.verdicts(
     lab.scale,
-    beats("SGD", "TENT", "Continual, with SGD", primary=True),
+    beats("SGD", "TENT", "Continual, with SGD", primary=True, limit=limit),
     beats("SGD", "SAR", "Continual, with SGD"),
-    beats("Adam", "TENT", "Continual, with Adam"),
+    with_adam,
     beats("all", "CoTTA", "Continual, with Adam"),
+    unadapted=[(records["Source"], paper.loc["Source"])],
 )
 
 # %% tags=["remove-input"]

@@ -55,26 +55,15 @@ contenders = {
     "SAR*": ("sar", {"protocol": "standard"}),
     **{report.title(name): (name, {}) for name in ["deyo", "come", "roid", "cmf", "aea"]},
 }
-
-
-def all_runs(finish: bool) -> dict:
-    """The runs that can be known so far, by part and row."""
-    found = {("test", report.title(name)): cifar.runs(name) for name in ["source", "bn"]}
-    for label, contender in contenders.items():
-        tuning = lab.tuning(cifar, {label: contender}, finish=finish)
-        found |= {("grid", key): group for key, group in tuning.runs.items()}
-        found |= {("test", key): group for key, group in tuning.runs_on(cifar).items()}
-    return found
-
-
-runs = all_runs(finish=False)
+runs = {"Source": cifar.runs("source"), "BN": cifar.runs("bn")}
+tuning = lab.tuning(cifar, contenders)
+runs |= tuning.runs_on(cifar)
 
 # %% [markdown]
 # ## The result
 
 # %% tags=["remove-input"]
-parts = report.blocks(lab.records(all_runs(finish=True)))
-rows = parts["test"]
+rows = lab.records(runs)
 lead = {label: report.margin(rows, label, "TENT") for label in contenders if label != "TENT"}
 errors = report.mean_errors(rows)["mean"][list(contenders)].sort_values()
 report.checked(
@@ -98,21 +87,22 @@ report.error_table(rows, benchmark=cifar, against="TENT")
 
 # %% tags=["hide-input"]
 cells = {
-    "Tuned rate": {label: f"{rows[label][0].run.method.options['lr']:g}" for label in contenders},
-    "Lead over TENT": {"TENT": "–"} | {label: margin.text() for label, margin in lead.items()},
+    "Tuned rate": {label: best["lr"] for label, best in tuning.best.items()},
+    "Lead over TENT": lead,
 }
 report.Table(
     pd.DataFrame(cells),
     "Leads are points of accuracy, ± the 95 % interval. None is corrected for the number of "
     "comparisons.",
     title="Each method's tuned learning rate, and its lead over TENT",
+    formats="{:g}",
 )
 
 # %% [markdown]
 # ## How much the rate matters
 
 # %% tags=["hide-input"]
-held_out = report.by_rate(parts["grid"])
+held_out = report.by_rate(tuning.records)
 axes = report.panels(4, rows=2, height=1.7, sharex=True, sharey=True)
 peak = held_out.groupby(["row", "Learning rate"]).accuracy.mean().max()
 axes[0, 0].set(xscale="log", ylim=(peak - 8, peak + 1))

@@ -13,7 +13,8 @@
 #
 # - **Its signal is weak.** Change the loss: SHOT {cite}`liang2020shot`, Conjugate PL
 #   {cite}`goyal2022conjugate`, COME {cite}`zhang2025come`, TEA {cite}`yuan2024tea`, AEA
-#   {cite}`choi2025aea`, ReTTA {cite}`park2025retta`.
+#   {cite}`choi2025aea`, ReTTA {cite}`park2025retta`, AdaDEM {cite}`ma2025adadem`, NCTTA
+#   {cite}`chen2026nctta`, ZeroSiam {cite}`chen2026zerosiam`.
 # - **It learns from its mistakes.** Choose the samples: EATA {cite}`niu2022eata`, SAR
 #   {cite}`niu2023sar`, DeYO {cite}`lee2024deyo`.
 # - **It drifts.** Hold it near the source: CoTTA {cite}`wang2022cotta`, ROID

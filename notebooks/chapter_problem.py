@@ -69,17 +69,40 @@ report.figure(
 # from the test batch instead, and learns nothing. **TENT** {cite}`wang2021tent` does that too, and
 # trains $\gamma$ and $\beta$ with the mean entropy as $\mathcal{L}$.
 #
-# In {eq}`online-loop` the prediction precedes the update. So the two agree on the first batch, and
-# differ from the second on:
+# Here is all of TENT, on a small network: the forward pass, the loss and the step.
 
 # %%
+import copy
+
 import torch
 from torch import nn
 
 torch.manual_seed(0)
-model = nn.Sequential(nn.Linear(8, 16), nn.BatchNorm1d(16), nn.ReLU(), nn.Linear(16, 4))
-bn, tent = tta.adapt(model, "bn"), tta.adapt(model, "tent", lr=0.1)
-[torch.allclose(bn(batch), tent(batch), atol=1e-6) for batch in torch.randn(2, 64, 8)]
+source = nn.Sequential(nn.Linear(8, 16), nn.BatchNorm1d(16), nn.ReLU(), nn.Linear(16, 4))
+
+model = copy.deepcopy(source).train()  # in this mode BatchNorm uses each batch's statistics
+optimizer = torch.optim.SGD(model[1].parameters(), lr=0.1, momentum=0.9)  # γ and β alone
+
+
+def tent(images: torch.Tensor) -> torch.Tensor:
+    logits = model(images)
+    entropy = -(logits.softmax(1) * logits.log_softmax(1)).sum(1)
+    optimizer.zero_grad()
+    entropy.mean().backward()
+    optimizer.step()
+    return logits.detach()
+
+
+# %% [markdown]
+# The library's `tent` takes the same steps. In {eq}`online-loop` the prediction precedes the
+# update, so TENT agrees with BN on the first batch, and differs from the second on:
+
+# %%
+library, bn = tta.adapt(source, "tent", lr=0.1), tta.adapt(source, "bn")
+for batch in torch.randn(3, 64, 8):
+    logits = tent(batch)
+    torch.testing.assert_close(logits, library(batch))
+    print("The same as BN:", torch.allclose(logits, bn(batch), atol=1e-6))
 
 # %% [markdown]
 # BN is a strong baseline. When a method reports its gain over the unadapted model, ask how much of

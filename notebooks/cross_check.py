@@ -71,15 +71,16 @@ unadapted = {"Source": rows.pop("ImageNet")}
 theirs = pd.Series({"Source": 32.7, "TENT": 87.6, "ROID": 15.9})
 ours = report.mean_errors(rows)["mean"]
 difference = ours[theirs.index] - theirs
-columns = {
-    "Ours": ours.map("{:.1f}".format),
-    "Quoted": theirs.map("{:.1f}".format),
-    "Difference": difference.map(lambda points: report.signed(points, 1)),
-}
-cells = pd.DataFrame(columns, index=list(rows)).fillna("–")
+cells = pd.DataFrame({"Ours": ours, "Quoted": theirs, "Difference": difference}, index=list(rows))
 setting = report.caption(rows)
 notes = "Mean online error in %, lower is better; – marks a value that we lack."
-report.Table(cells, f"{notes} {setting}", title="Two code bases, one test", folded=setting)
+report.Table(
+    cells,
+    f"{notes} {setting}",
+    title="Two code bases, one test",
+    folded=setting,
+    formats={"Difference": "{:+.1f}"},
+)
 
 # %% tags=["remove-input"]
 gap = difference.abs()

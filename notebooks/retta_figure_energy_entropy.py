@@ -49,7 +49,7 @@ lab = Lab.of("retta_figure_energy_entropy", globals())
 # The network and the two corruptions are the paper's.
 
 # %% tags=["runs"]
-in_the_paper = lab.benchmark("imagenet_c", "scatter").corruptions
+in_the_paper = lab.corruptions or ["contrast", "jpeg_compression"]
 stream = lab.benchmark("imagenet_c", "baseline").replace(corruptions=in_the_paper)
 after = stream.probing("confidence", after=[stream.batches])
 runs = {

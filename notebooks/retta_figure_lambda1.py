@@ -62,10 +62,8 @@ lab = Lab.of("retta_figure_lambda1", globals())
 # batches after those.
 
 # %% tags=["runs"]
-imagenet = lab.benchmark("imagenet_c", "baseline")
-if lab.scale == "reduced" and not lab.corruptions:
-    four = ["gaussian_noise", "defocus_blur", "contrast", "jpeg_compression"]
-    imagenet = imagenet.replace(corruptions=four)
+four = ["gaussian_noise", "defocus_blur", "contrast", "jpeg_compression"]
+imagenet = lab.benchmark("imagenet_c", "baseline", corruptions=four)
 benchmarks = {"ResNet-50": imagenet, "Our ResNet-26": lab.benchmark("mild", "baseline")}
 runs = {name: benchmark.runs("retta") for name, benchmark in benchmarks.items()}
 
@@ -138,13 +136,15 @@ def weights_table(network: str) -> report.Table:
     frame = steps[network].assign(share=lambda own: 100 * own.ssm_weight * own.ssm_ratio)
     groups = frame.groupby(frame.corruption.str.replace("_", " "), sort=False)
     cells = {
-        "Median λ₁": groups.ssm_weight.median().map("{:.2g}".format),
-        "Mean λ₁": groups.ssm_weight.mean().map("{:.2g}".format),
-        "Median r": groups.ssm_ratio.median().map("{:.3g}".format),
-        "Mean share (%)": groups.share.mean().map("{:.0f}".format),
+        "Median λ₁": groups.ssm_weight.median(),
+        "Mean λ₁": groups.ssm_weight.mean(),
+        "Median r": groups.ssm_ratio.median(),
+        "Mean share (%)": groups.share.mean(),
     }
     notes = "The share is the length of score matching's step, in % of entropy's."
-    return report.Table(pd.DataFrame(cells).rename_axis(None), notes, title=f"λ₁ on {network}")
+    formats = dict(zip(cells, ["{:.2g}", "{:.2g}", "{:.3g}", "{:.0f}"], strict=True))
+    frame = pd.DataFrame(cells).rename_axis(None)
+    return report.Table(frame, notes, title=f"λ₁ on {network}", formats=formats)
 
 
 weights_table("ResNet-50")
@@ -177,7 +177,7 @@ for name, row in records.items():
         below_one = report.amount(row, lambda r: later_weight(r) - 1).only(["gaussian_noise"])
         text = f"{name}: on Gaussian noise the mean λ₁ is about 1"
         claims.append(
-            report.Claim(27, text, below_one, tolerance=0.1, primary=not claims, **details)
+            report.Claim(27, text, below_one, tolerance=0.1, primary=name == "ResNet-50", **details)
         )
         # A margin averages over its corruptions, so twice this mean is their difference.
         ours = 2 * means.only(["gaussian_noise"]).joined(-1 * means.only(["contrast"]))

@@ -48,7 +48,7 @@ lab = Lab.of("retta_figure_lambda2", globals())
 
 # %% tags=["runs"]
 WEIGHTS = [0.0, 0.5, 1.0, 2.0, 4.0]
-stream = lab.benchmark("mild", "grid")
+stream = lab.benchmark("mild", "baseline", corruptions=["gaussian_noise", "defocus_blur"])
 runs = {f"λ₂ = {weight:g}": stream.runs("retta", tcc_weight=weight) for weight in WEIGHTS}
 runs["DeYO"] = stream.runs("deyo")
 gate_runs = {"Source": stream.runs("source")}

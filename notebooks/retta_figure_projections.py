@@ -49,7 +49,7 @@ lab = Lab.of("retta_figure_projections", globals())
 # These are two of the streams of our small network in [Table 1](retta_table_01_mild).
 
 # %% tags=["runs"]
-mild = lab.benchmark("mild", "grid")
+mild = lab.benchmark("mild", "baseline", corruptions=["gaussian_noise", "defocus_blur"])
 runs = {
     kind.title(): mild.runs("retta", projection=kind)
     for kind in ("gaussian", "rademacher", "sphere")
@@ -78,14 +78,15 @@ report.figure(
 
 # %% tags=["hide-input"]
 cells = {
-    "Accuracy (%)": (100 - report.mean_errors(records)["mean"]).map("{:.1f}".format),
-    "Over Gaussian": {"Gaussian": "–"} | {label: lead.text() for label, lead in leads.items()},
-    "Share (%)": {label: f"{100 * report.ssm_share(row):.0f}" for label, row in records.items()},
+    "Accuracy (%)": 100 - report.mean_errors(records)["mean"],
+    "Over Gaussian": leads,
+    "Share (%)": {label: 100 * report.ssm_share(row) for label, row in records.items()},
 }
 report.Table(
     pd.DataFrame(cells).loc[list(records)].rename_axis(None),
     "The share is the length of score matching's part of the step, in % of entropy's.",
     title="The three kinds of projection",
+    formats={"Share (%)": "{:.0f}"},
 )
 
 # %% tags=["remove-input"]

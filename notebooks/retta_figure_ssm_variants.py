@@ -40,8 +40,6 @@ seeds = None
 # %% tags=["hide-cell"]
 import itertools
 
-import pandas as pd
-
 from tta import report
 from tta.runs import Lab
 
@@ -55,11 +53,10 @@ lab = Lab.of("retta_figure_ssm_variants", globals())
 # The streams are two of those of our small network in [Table 1](retta_table_01_mild).
 
 # %% tags=["runs"]
-stream = lab.benchmark("mild", "grid")
+stream = lab.benchmark("mild", "baseline", corruptions=["gaussian_noise", "defocus_blur"])
 forms = {"Sliced": "ssm", "Variance reduced": "ssm_vr", "Plain": "sm"}
 runs = {label: stream.runs("retta", score_matching=form) for label, form in forms.items()}
 runs["None"] = stream.runs("retta", ssm_weight=0)
-gate_runs = {report.title(name): stream.runs(name) for name in ("deyo", "source")}
 
 # %% [markdown]
 # ## The result
@@ -101,14 +98,13 @@ report.accuracy_table(rows, benchmark=stream)
 # ## The claims
 
 # %% tags=["hide-input"]
-gate, claims = report.Gate.of(lab.records(gate_runs), "DeYO", still="Source"), []
-for other, theirs in (("Plain", None), ("Variance reduced", pd.Series({"mean": 0.1}))):
-    text, ours = (
-        f"The sliced form beats the {other.lower()} one",
-        report.margin(rows, "Sliced", other),
-    )
-    claims.append(report.Claim(29, text, ours, theirs, gate=gate, primary=not claims))
-report.verdicts(lab.scale, *claims)
+gate = report.Gate(objection="Our forms tie by construction, so the test cannot tell them apart.")
+over_plain, over_reduced = (report.margin(rows, "Sliced", f) for f in ("Plain", "Variance reduced"))
+report.verdicts(
+    lab.scale,
+    report.Claim(29, "The sliced form beats the plain one", over_plain, gate=gate, primary=True),
+    report.Claim(29, "The sliced form beats the variance-reduced one", over_reduced, gate=gate),
+)
 
 # %% tags=["remove-input"]
 report.remake(lab)

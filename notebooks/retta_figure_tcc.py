@@ -93,7 +93,7 @@ entropy = {s: report.margin(rows[s], "With TCC", "Without TCC", mean_entropy) fo
 accuracy = {s: report.margin(rows[s], "With TCC", "Without TCC") for s in streams}
 changes = pd.DataFrame({"Entropy (nats)": entropy, "Accuracy (points)": accuracy})
 report.Table(
-    changes.map(str),
+    changes,
     "What TCC changes over the whole stream, ± the 95 % interval.",
     title="The effect of TCC",
 )

@@ -52,7 +52,7 @@ lab = Lab.of("retta_figure_theorem", globals())
 # logarithm of their mean exponential, and $Z$ is the median of those levels.
 
 # %% tags=["runs"]
-in_the_paper = lab.benchmark("imagenet_c", "scatter").corruptions
+in_the_paper = lab.corruptions or ["contrast", "jpeg_compression"]
 stream = lab.benchmark("imagenet_c", "baseline").replace(corruptions=in_the_paper)
 after = stream.probing("confidence", after=[stream.batches])
 runs = {
@@ -124,14 +124,12 @@ def right_ones_nearer(record: Record) -> float:
     return distance[images.correct == 0].mean() - distance[images.correct == 1].mean()
 
 
-claims, gate = (
-    [],
-    report.Gate(objection="The curves depend on a level Z that the paper does not give."),
-)
+gate = report.Gate(objection="The curves depend on a level Z that the paper does not give.")
+claims = []
 for label, when in {"Source": "Unadapted", "ReTTA": "After ReTTA"}.items():
     between, nearer = (report.amount(records[label], f) for f in (most_between, right_ones_nearer))
     text = f"{when}: over 50 % of the images lie between the curves"
-    claims.append(report.Claim(26, text, between, gate=gate, primary=not claims))
+    claims.append(report.Claim(26, text, between, gate=gate, primary=label == "Source"))
     text = f"{when}: right answers lie nearer to the curve of k = 1 than wrong ones"
     claims.append(report.Claim(26, text, nearer, unit="nats", gate=gate))
 report.verdicts(lab.scale, *claims)

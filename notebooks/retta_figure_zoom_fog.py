@@ -50,7 +50,8 @@ lab = Lab.of("retta_figure_zoom_fog", globals())
 # The network is the one that passed the gate of [Table 2](retta_table_02_label_shift).
 
 # %% tags=["runs"]
-stream = lab.benchmark("label_shift_gn_cifar10", "zoom_fog")
+stream = lab.benchmark("label_shift_gn_cifar10")
+stream = stream.replace(corruptions=lab.corruptions or ["zoom_blur", "fog"])
 runs = {report.title(name): stream.runs(name) for name in ["source", "tent", "deyo", "retta"]}
 
 # %% [markdown]
@@ -79,7 +80,7 @@ report.figure(
 # %% tags=["hide-input"]
 cells = {
     corruption.replace("_", " "): {
-        f"{higher} over {lower}": str(report.margin(records, higher, lower).only([corruption]))
+        f"{higher} over {lower}": report.margin(records, higher, lower).only([corruption])
         for higher, lower in (("DeYO", "Source"), ("ReTTA", "DeYO"))
     }
     for corruption in stream.corruptions

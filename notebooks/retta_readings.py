@@ -92,17 +92,14 @@ def ranked(rows: dict) -> pd.DataFrame:
     return medians.assign(passed=passed).sort_values("passed", ascending=False, kind="stable")
 
 
-def whole_streams(ranking: pd.DataFrame) -> dict:
-    four = imagenet.replace(
-        corruptions=["gaussian_noise", "defocus_blur", "contrast", "jpeg_compression"]
-    )
-    found = {name: four.runs("retta", **readings[name]) for name in ranking.index[:2]}
-    return {"DeYO": four.runs("deyo"), "DeYO + TCC": four.runs("retta", ssm_weight=0)} | found
+runs = {("start", name): row for name, row in first_batches.items()}
+ranking = ranked(lab.records(first_batches))
 
-
-runs = {("start", name): group for name, group in first_batches.items()}
-if known := lab.stored(first_batches):
-    runs |= {("whole", name): group for name, group in whole_streams(ranked(known)).items()}
+in_table_1 = ["gaussian_noise", "defocus_blur", "contrast", "jpeg_compression"]
+four = lab.benchmark("imagenet_c", "baseline", corruptions=in_table_1)
+whole_streams = {"DeYO": four.runs("deyo"), "DeYO + TCC": four.runs("retta", ssm_weight=0)}
+whole_streams |= {name: four.runs("retta", **readings[name]) for name in ranking.index[:2]}
+runs |= {("whole", name): row for name, row in whole_streams.items()}
 
 # %% [markdown]
 # ## The result
@@ -112,12 +109,11 @@ if known := lab.stored(first_batches):
 
 # %% tags=["hide-input"]
 rows = lab.records(first_batches)
-ranking = ranked(rows)
-cells = ranking.map("{:.2g}".format).rename_axis(index=None, columns=None)
+cells = ranking.rename_axis(index=None, columns=None)
 cells.columns = ["Noise (≥ 0.9)", "Frost (≥ 0.1)", "JPEG (≥ 0.1)", "Contrast (< 0.1)", "Passed"]
 setting = report.caption({"ReTTA": rows[ranking.index[0]]}, start)
 notes = f"The median λ₁ of each reading, best first, with each test in brackets. {setting}"
-report.Table(cells, notes, title="λ₁ under each reading", folded=setting)
+report.Table(cells, notes, title="λ₁ under each reading", folded=setting, formats="{:.2g}")
 
 # %% tags=["remove-input"]
 best, second = ranking.index[:2]
@@ -162,7 +158,7 @@ report.figure(axes, "λ₁ on each batch, on a logarithmic axis that has 0.")
 # score matching, and averages TCC over the whole batch.
 
 # %% tags=["hide-input"]
-whole = lab.records(whole_streams(ranking))
+whole = lab.records(whole_streams)
 report.accuracy_table(whole, against="DeYO")
 
 # %% tags=["remove-input"]

@@ -58,10 +58,9 @@ lab = Lab.of("retta_table_01", globals())
 
 # %% tags=["runs"]
 FOUR = ["gaussian_noise", "defocus_blur", "contrast", "jpeg_compression"]
-imagenet = lab.benchmark("imagenet_c", "baseline")
-if lab.scale == "reduced" and not lab.corruptions:
-    imagenet = imagenet.replace(corruptions=FOUR)
-whole, four, few = (lab.benchmark("mild", b) for b in ("baseline", "sweep", "few_batches"))
+imagenet = lab.benchmark("imagenet_c", "baseline", corruptions=FOUR)
+whole, four = lab.benchmark("mild", "baseline"), lab.benchmark("mild", "sweep")
+few = lab.benchmark("mild", "sweep", images=320)
 resnet56 = lab.benchmark("mild_resnet56", "sweep")
 blocks = {
     "imagenet": (imagenet, ["source", "tent", "aea", "deyo", "retta"]),
@@ -120,7 +119,7 @@ for block, network in NETWORKS.items():
     noises = [name for name in names if name in FAMILIES["noise"]]
     for part, chosen in {"noise": noises, "the rest": set(names) - set(noises)}.items():
         if chosen:
-            cells[f"{network}, {part}"] = {k: m.only(chosen).text() for k, m in margins.items()}
+            cells[f"{network}, {part}"] = {k: m.only(chosen) for k, m in margins.items()}
 report.Table(
     pd.DataFrame(cells).T,
     "Points of accuracy, ± the 95 % interval. None is corrected for the number of comparisons.",
@@ -205,7 +204,11 @@ rivals = {"imagenet": ["DeYO", "TENT", "AEA"], "whole": ["DeYO", "EATA"], "resne
 claims = []
 for block, network in NETWORKS.items():
     for rival in rivals[block]:
-        details = {"still": "Source", "on": network, "primary": not claims}
+        details = {
+            "still": "Source",
+            "on": network,
+            "primary": (block, rival) == ("imagenet", "DeYO"),
+        }
         theirs = paper.loc["ReTTA"] - paper.loc[rival]
         claims.append(report.beats(22, rows[block], "ReTTA", rival, theirs, **details))
 trails, theirs = report.margin(rows["four"], "TENT", "TEA"), paper.loc["TENT"] - paper.loc["TEA"]
@@ -215,8 +218,8 @@ claims.append(report.Claim(23, text, trails, theirs, gate=gate, primary=True))
 report.verdicts(lab.scale, *claims)
 
 # %% [markdown]
-# All rows share one learning rate, and the losses differ in scale. [Head to head](head_to_head)
-# gives each its own.
+# All rows share one learning rate, and the losses differ in scale. [What helps?](what_helps)
+# tunes DeYO with and without TCC.
 
 # %% tags=["remove-input"]
 report.remake(lab)

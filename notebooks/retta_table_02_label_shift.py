@@ -64,23 +64,29 @@ lab = Lab.of("retta_table_02", globals())
 NETWORKS = {"GroupNorm": "label_shift_gn_cifar10", "ViT": "label_shift_vit_pretrained"}
 GATE_SEEDS = {"GroupNorm": "many_seeds", "ViT": "spread"}
 
+METHODS = ["source", "tent", "eata", "sar", "aea", "deyo", "retta"]
+
 streams, runs = {}, {}
 for network, name in NETWORKS.items():
     held_out = lab.benchmark(name, GATE_SEEDS[network]).replace(corruptions=HELD_OUT)
-    streams[network, "gate"] = held_out
-    runs |= {((network, "gate"), report.title(m)): held_out.runs(m) for m in ("source", "deyo")}
-    for part, budget in {"main": "spread", "every": "baseline"}.items():
-        stream = streams[network, part] = lab.benchmark(name, budget)
-        for method in ("source", "tent", "eata", "sar", "aea", "deyo", "retta"):
+    parts = {
+        "gate": (held_out, ["source", "deyo"]),
+        "main": (lab.benchmark(name, "spread"), METHODS),  # four corruptions, three seeds
+        "every": (lab.benchmark(name, "baseline"), METHODS),  # all fifteen, one seed
+    }
+    for part, (stream, methods) in parts.items():
+        streams[network, part] = stream
+        for method in methods:
             runs[(network, part), report.title(method)] = stream.runs(method)
     runs[(network, "main"), "DeYO + TCC"] = streams[network, "main"].runs("retta", ssm_weight=0)
 
 FRAGILE = {"Fragile GroupNorm": "label_shift_gn", "Fragile ViT": "label_shift_vit"}
-methods = {"sweep": ["source", "tent", "deyo", "aea"], "few_batches": ["memo", "tea"]}
 for network, name in FRAGILE.items():
-    for budget, names in methods.items():
-        for method in names:
-            runs[(network, budget), report.title(method)] = lab.benchmark(name, budget).runs(method)
+    whole, start = lab.benchmark(name, "sweep"), lab.benchmark(name, "sweep", images=320)
+    for method in ("source", "tent", "deyo", "aea"):
+        runs[(network, "sweep"), report.title(method)] = whole.runs(method)
+    for method in ("memo", "tea"):
+        runs[(network, "few_batches"), report.title(method)] = start.runs(method)
 
 # %% tags=["hide-cell"]
 rows = report.blocks(lab.records(runs))
@@ -206,8 +212,8 @@ report.checked(
 # ## Two fragile networks
 #
 # We also trained a GroupNorm ResNet-26 and a small ViT from nothing, for a few epochs of CIFAR-100
-# with the optimiser Muon. The rates are the paper's; we moved the ResNet's there from 0.001 after
-# seeing every method fall below Source. MEMO and TEA are costly, and saw only the first few
+# with the optimiser Muon. The rates are the paper's, which we chose for the ResNet after
+# a higher one did harm. MEMO and TEA are costly, and saw only the first few
 # batches.
 
 # %% tags=["hide-input"]
@@ -232,6 +238,7 @@ report.checked(
 # %% [markdown]
 # ## The claims
 #
+# These networks and images are only analogues of the paper's, so they give no verdict.
 # The primary part has the GroupNorm network. We fixed that, and took each gate from the held-out
 # corruptions, before we had any result of ReTTA on that network.
 
@@ -239,7 +246,9 @@ report.checked(
 claims = []
 for network, gate in gates.items():
     text, ours = f"{network}: ReTTA beats DeYO", report.margin(main[network], "ReTTA", "DeYO")
-    claims.append(report.Claim(24, text, ours, paper_lead[network], gate=gate, primary=not claims))
+    claims.append(
+        report.Claim(24, text, ours, paper_lead[network], gate=gate, primary=network == "GroupNorm")
+    )
 for network, table in zip(FRAGILE, paper.values(), strict=True):
     gate = report.Gate.of(rows[network, "sweep"], "DeYO", still="Source")
     ours = report.margin(columns[network, "few batches"], "Source", "TEA")

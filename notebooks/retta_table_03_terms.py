@@ -36,7 +36,7 @@ seeds = None
 import pandas as pd
 
 from tta import report
-from tta.runs import HELD_OUT, Lab
+from tta.runs import Lab
 
 lab = Lab.of("retta_table_03", globals())
 
@@ -50,7 +50,6 @@ lab = Lab.of("retta_table_03", globals())
 
 # %% tags=["runs"]
 benchmarks = {"GroupNorm": "label_shift_gn_cifar10", "ViT": "label_shift_vit_pretrained"}
-GATE_SEEDS = {"GroupNorm": "many_seeds", "ViT": "spread"}
 networks = {network: lab.benchmark(name, "sweep") for network, name in benchmarks.items()}
 variants = {
     "DeYO": ("deyo", {}),
@@ -68,10 +67,12 @@ for setting, stream in repeated.items():
     for label, (method, options) in variants.items():
         if label != "DeYO + SSM":
             runs[setting, label] = stream.runs(method, **options)
-gate_runs = {}
-for network, name in benchmarks.items():
-    held_out = lab.benchmark(name, GATE_SEEDS[network]).replace(corruptions=HELD_OUT)
-    gate_runs |= {(network, report.title(m)): held_out.runs(m) for m in ("source", "deyo")}
+of_table_2 = lab.runs_of("retta_table_02")
+gate_runs = {
+    (network, label): of_table_2[(network, "gate"), label]
+    for network in networks
+    for label in ("Source", "DeYO")
+}
 
 # %% [markdown]
 # ## The result
@@ -113,9 +114,9 @@ report.checked(
 added = {setting: report.margin(rows[setting], "ReTTA", "DeYO + TCC") for setting in repeated}
 cells = {
     setting: {
-        "Share (%)": f"{100 * report.ssm_share(rows[setting]['ReTTA']):.1f}",
-        "Over DeYO + TCC": margin.text(),
-        "Over DeYO": report.margin(rows[setting], "ReTTA", "DeYO").text(),
+        "Share (%)": 100 * report.ssm_share(rows[setting]["ReTTA"]),
+        "Over DeYO + TCC": margin,
+        "Over DeYO": report.margin(rows[setting], "ReTTA", "DeYO"),
     }
     for setting, margin in added.items()
 }
@@ -154,8 +155,8 @@ for network in networks:
 report.verdicts(lab.scale, *claims)
 
 # %% [markdown]
-# TCC pulls the way that entropy does, so at one learning rate it is partly a longer step. [Head to
-# head](head_to_head) adds the terms in turn, with each row's rate tuned.
+# TCC pulls the way that entropy does, so at one learning rate it is partly a longer step. [What
+# helps?](what_helps) adds it to DeYO on shuffled streams, with both rates tuned.
 
 # %% tags=["remove-input"]
 report.remake(lab)

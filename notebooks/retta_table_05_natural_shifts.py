@@ -82,11 +82,11 @@ order += [("imagenet_v2", "resnet50"), ("imagenet_sketch", "resnet50")]
 quoted = published.loc[order, ["Source", "TENT", "EATA", "SAR", "DeYO", "ReTTA"]].set_axis(
     list(settings)
 )
-cells = quoted.map(str).add_suffix(" (quoted)")
+cells = quoted.add_suffix(" (quoted)")
 rows = report.blocks(lab.records(runs))
 if rows:
     ours = {setting: 100 - report.mean_errors(own)["mean"] for setting, own in rows.items()}
-    cells = pd.DataFrame(ours).T.map("{:.1f}".format).join(cells)
+    cells = pd.DataFrame(ours).T.join(cells)
 ran = " ".join(report.caption(rows[setting], benchmarks[setting]) for setting in rows)
 notes = "Online accuracy in %."
 report.Table(
@@ -94,6 +94,7 @@ report.Table(
     f"{notes} {ran}".strip(),
     folded=ran,
     title="Accuracy under natural shifts",
+    formats={f"{name} (quoted)": "{}" for name in quoted},
 )
 
 # %% tags=["remove-input"]

@@ -43,7 +43,7 @@ tables["steps"]
 #   builds it on first use, for x86 CPUs with AVX2 or AVX-512. Elsewhere PyTorch's own runs. On the
 #   same CPUs, a wide layer whose output has at most 16 pixels is one matrix product.
 # - **A fused norm.** In our own ResNets, one C kernel does a norm layer, the shortcut and the ReLU.
-#   Other people's blocks call those one by one, and a kernel for the norm alone gained little.
+#   Other people's blocks call those one by one, and so do without it.
 # - **bfloat16**, where the hardware has instructions for it.
 #
 # Only the first ResNet-26 has the fused norm. Here is that network with the kernel and without it.

@@ -13,9 +13,8 @@
 # We run both on the same images in the same order, and call the difference the *margin*. **How sure
 # is that margin, and when may it count for a paper or against it?**
 #
-# One rule answers for every claim. We wrote it after a simpler rule had given its verdicts on most
-# of these records, so we knew most of the margins when we set its limits and chose each
-# claim's primary part.
+# One rule answers for every claim. We knew most of the margins when we set its limits, its grades
+# and each claim's primary part.
 
 # %% tags=["parameters", "hide-cell"]
 scale = "reduced"  # or "smoke", or "paper"
@@ -96,7 +95,7 @@ lab = Lab.of("verdict_rule", globals())
 # - **"In every case"**, such as "the best on each style", holds if every case's interval lies above
 #   zero. It is reversed if one lies below zero, even allowing for the number of cases (Bonferroni).
 # - **"No worse than"** holds if the interval lies above minus a tolerance, and is reversed if it
-#   lies below that. The tolerance is 1 % of TENT's memory, or half of TENT's deviation over seeds.
+#   lies below that. The tolerance is 0.1 for a λ₁ of "about 1", or half of TENT's deviation over seeds.
 #   A deviation uses the seeds up, so its interval comes from how the corruptions differ. They share
 #   their seeds, and the tolerance is itself an estimate, so that interval is too narrow.
 #
@@ -115,21 +114,35 @@ lab = Lab.of("verdict_rule", globals())
 # 3. **the stream is too short.** It needs 5,000 images of each corruption, which is half of the
 #    shortest corrupted stream in either paper. A whole style or video is long enough.
 # 4. **the paper has no such lead itself** on the corruptions that we ran.
-# 5. **the measure turns on a value that the paper does not give.** That is so for
-#    [the curves of Theorem 1](retta_figure_theorem).
+# 5. **the test cannot decide.** [AEA's memory](aea_table_18_memory) and [our forms of score
+#    matching](retta_figure_ssm_variants) come out as they do by construction, and [the curves of
+#    Theorem 1](retta_figure_theorem) turn on a value that the paper does not give.
 #
-# A claim that compares no methods needs no baseline, and one about memory or the unadapted model
+# A claim that compares no methods needs no baseline, and one about the unadapted model
 # needs no length. These limits are conventions. We print the margin all the same, so that you can
 # apply your own.
 #
+# ## How near the runs are to the paper
+#
+# Every part of a claim has one of three grades. It follows from the runs' data and weights, alike
+# for a paper and against it.
+#
+# | Evidence | The runs use | They can give |
+# |---|---|---|
+# | own network | the paper's data, or a sample of it, and weights that it used or that its authors published | any verdict |
+# | same data | the paper's data and kind of norm layer, with other weights | any verdict; but sizes are compared only if the unadapted errors are within 5 points |
+# | analogue | other data, or a loss that we had to invent | "not tested", and whether the result agrees, disagrees or is unclear |
+#
+# Where sizes are not compared, a lead is "held" whatever its size, and the row says "a direction
+# only". That is always so on TinyImageNet, whose released images are other photographs than ours,
+# and on PACS, where our network and its inputs are smaller.
+#
 # ## One verdict for each claim
 #
-# A claim has several parts, and only its *primary* part is counted. As a rule, that compares the
-# paper's method with the one that it builds on, on the paper's own weights if we have them, and
-# else on our longest streams. For a claim that makes no such comparison, it is the claim's first
-# statement. Claims 9, 10, 11, 13, 17, 20, 22, 24, 25 and 27 to 29 needed a further choice, of a
-# bar, a span, a rate, an optimiser or a network, and their pages give it. The other parts stand
-# beneath on [the page of claims](claims), whichever way they went.
+# A claim has several parts, and only its *primary* part is counted. That is one with the highest
+# grade among those that pass the gate. It tests the claim's own words, at the paper's learning
+# rates. A result with tuned rates stands beside it, and never replaces it. A reversal names its
+# main limit. The other parts stand beneath on [the page of claims](claims), whichever way they went.
 #
 # With many tests, some succeed by luck. So we hold the false discovery rate at 5 % over the tested
 # primary parts, by Benjamini and Hochberg's procedure. One that fails it becomes "not resolved",
@@ -145,7 +158,10 @@ settings = {
     "CIFAR-10, shuffled": (lab.benchmark("cifar10_c"), ["bn", "tent", "shot", "aea"]),
     "CIFAR-100, shuffled": (lab.benchmark("cifar100_c"), ["bn", "tent", "shot", "aea"]),
     "TinyImageNet, a part": (lab.benchmark("tinyimagenet_c", "spread"), ["tent", "aea"]),
-    "Label shift": (lab.benchmark("label_shift_gn", "zoom_fog"), ["tent", "deyo", "eata"]),
+    "Label shift": (
+        lab.benchmark("label_shift_gn", corruptions=["zoom_blur", "fog"]),
+        ["tent", "deyo", "eata"],
+    ),
     "Label shift, a part": (lab.benchmark("label_shift_gn", "match"), ["source", "tent", "aea"]),
 }
 runs = {
@@ -190,17 +206,18 @@ for name, rows in report.blocks(lab.records(runs)).items():
         ratio = np.sqrt((checks["seed variance"] / checks["batch variance"]).mean())
         resolved = checks[checks.resolved]
         lines[name] = {
-            "Intervals": f"{len(checks)}",
-            "s / b": f"{ratio:.2f}",
-            "Hold the other seeds' mean": f"{100 * checks.holds.mean():.0f} %",
-            "Exclude zero": f"{len(resolved)}",
-            "Of those, the other seeds agree in sign": f"{resolved['same side'].sum()}",
+            "Intervals": len(checks),
+            "s / b": ratio,
+            "Hold the other seeds' mean (%)": 100 * checks.holds.mean(),
+            "Exclude zero": len(resolved),
+            "Of those, the other seeds agree in sign": resolved["same side"].sum(),
         }
 report.Table(
-    pd.DataFrame(lines).T,
+    pd.DataFrame.from_dict(lines, orient="index"),
     "One-seed intervals with k = 1.3, against the other seeds. s / b is a root mean square. The "
     "pairs share runs, so the intervals are not independent.",
     title="How well one seed's interval holds",
+    formats={"s / b": "{:.2f}"},
 )
 
 # %% [markdown]

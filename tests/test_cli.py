@@ -52,7 +52,7 @@ from tta.runs import Lab
 
 lab = Lab(scale="smoke", results={str(lab.results)!r}, compute=False, corruptions="fog", seeds=0)
 runs = {{"first": lab.benchmark("cifar10_c").runs("source")}}
-if lab.stored(runs):
+if lab.records(runs):
     runs["second"] = lab.benchmark("cifar10_c").runs("bn")
 """
     )

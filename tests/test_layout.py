@@ -11,24 +11,28 @@ from commands import PROJECT
 # A module may import only from its own line and those above it.
 CORE = [
     ["errors", "files", "garbage", "replay", "substitution"],
-    ["losses", "score_matching", "snapshot"],
+    ["losses", "score_matching", "snapshot", "augmentations"],
     ["kernels"],
-    ["hardware", "layers"],
+    ["hardware"],
+    ["layers"],
+    ["derivatives"],
     ["methods"],
+    ["adapter"],
 ]
 LAB = [
-    ["workers", "speed.meters"],
+    ["workers"],
     ["data"],
     ["models"],
+    ["inputs"],
     ["runs"],
     ["launch"],
     ["speed"],
     ["report"],
-    ["own", "check"],
-    ["cli", "__main__"],
+    ["advice", "check"],
+    ["cli", "__main__", "__init__"],
 ]
 PUBLIC = ["tta", "tta.losses", "tta.score_matching", "tta.runs", "tta.report"]
-FACADES = {"__init__", "runs.__init__"}  # they name public things, wherever those live
+LAB_BY_ITS_PUBLIC_NAME = ("runs.__init__", "launch.lab.Lab")  # users import it from `tta.runs`
 
 
 def level(module):
@@ -53,13 +57,14 @@ def library_imports():
     for path in sorted((PROJECT / "tta").rglob("*.py")):
         module = ".".join(path.relative_to(PROJECT / "tta").with_suffix("").parts)
         for name in imports(path):
-            if name.startswith("tta.") and module not in FACADES:
+            if name.startswith("tta."):
                 yield module, name.removeprefix("tta.")
 
 
 def test_imports_point_one_way():
     pairs = list(library_imports())
-    assert len(pairs) > 300 and not [(a, b) for a, b in pairs if level(b) > level(a)]
+    assert len(pairs) > 300
+    assert [(a, b) for a, b in pairs if level(b) > level(a)] == [LAB_BY_ITS_PUBLIC_NAME]
 
 
 def test_nothing_looks_past_the_kernels_entry_point():

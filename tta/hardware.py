@@ -61,7 +61,7 @@ def _trouble_with(name: str) -> str:
 
 
 @contextmanager
-def exact_arithmetic() -> Iterator[None]:
+def exact_arithmetic(tf32_convolutions: bool = False) -> Iterator[None]:
     """On a GPU: true float32 in place of TF32, and only cuDNN's deterministic algorithms."""
     backends: Any = torch.backends
     cudnn, on_gpu, on_cpu = backends.cudnn, backends.cuda.matmul, backends.mkldnn.matmul
@@ -74,6 +74,8 @@ def exact_arithmetic() -> Iterator[None]:
         torch.set_float32_matmul_precision("highest")
         for owner in precisions:
             owner.fp32_precision = "ieee"
+        if tf32_convolutions:
+            cudnn.allow_tf32 = True
         yield
     finally:
         cudnn.deterministic, cudnn.benchmark, cudnn.allow_tf32 = before

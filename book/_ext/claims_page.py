@@ -10,6 +10,7 @@ from claims_picture import picture
 
 from tta.errors import InputError
 from tta.report.claims import NO_DIFFERENCE, NOT_RESOLVED, NOT_TESTED, REVERSED, VERDICTS
+from tta.report.evidence import ANALOGUE, GRADES
 from tta.report.spreadsheet import to_csv
 from tta.report.verdict_table import Finding, findings_html
 
@@ -17,7 +18,7 @@ Statements = dict[str, dict[int, dict[str, str]]]  # by paper and number: `label
 
 _COLUMNS = [
     "claim", "paper", "part", "primary", "published", "ours", "low", "high", "unit", "verdict",
-    "reason", "setting", "page",
+    "reason", "setting", "page", "evidence",
 ]  # fmt: skip
 
 _PICTURE = (
@@ -67,6 +68,8 @@ def _page(papers: Statements, findings: list[Finding]) -> str:
         "*primary* part, and its other parts stand beneath. A margin is positive where the claim "
         "is right. A faint one is from runs that do not test the paper's setting, and counts "
         "neither for the paper nor against it.",
+        "Every part has a grade of evidence. *Own network* means the paper's data and weights, "
+        "*same data* its data and other weights, and an *analogue* anything further away.",
         _tally(papers, findings),
         "[How we judge a claim](verdict_rule) has the rule, and says what an interval does not "
         f'cover. <a href="../claims.csv" download>claims.csv</a> has all {len(findings)} parts.',
@@ -84,12 +87,17 @@ def _page(papers: Statements, findings: list[Finding]) -> str:
 
 
 def _tally(papers: Statements, findings: list[Finding]) -> str:
-    counts = [
-        Counter(found.verdict for found in findings if found.primary and found.claim in claims)
-        for claims in papers.values()
-    ]
-    header = ["Verdict", *(f"{paper}'s {len(claims)} claims" for paper, claims in papers.items())]
-    rows = [[verdict, *(str(count[verdict]) for count in counts)] for verdict in VERDICTS]
+    """The primary parts, by verdict and by paper and grade."""
+    columns = {}
+    for paper, claims in papers.items():
+        own = [found for found in findings if found.primary and found.claim in claims]
+        for grade in GRADES:
+            if verdicts := [
+                found.verdict for found in own if (found.evidence or ANALOGUE) == grade
+            ]:
+                columns[f"{paper}, {grade}"] = Counter(verdicts)
+    header = ["Verdict", *columns]
+    rows = [[verdict, *(str(count[verdict]) for count in columns.values())] for verdict in VERDICTS]
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 

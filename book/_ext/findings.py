@@ -10,7 +10,8 @@ from typing import Any
 from scipy.stats import false_discovery_control
 
 from tta.errors import InputError
-from tta.report.claims import NOT_RESOLVED, NOT_TESTED
+from tta.report.claims import NOT_RESOLVED, NOT_TESTED, REVERSED
+from tta.report.evidence import GRADES
 from tta.report.intervals import LEVEL
 from tta.report.verdict_table import FINDINGS, Finding, findings_html
 
@@ -65,6 +66,15 @@ def _require_one_rule(findings: list[Finding]) -> None:
             raise InputError(f"{where} comes twice. Drop one, or name what sets them apart.")
         if found.primary and primaries[found.claim] > 1:
             raise InputError(f"{where} is not that claim's only primary part. Keep one.")
+        if found.verdict == REVERSED and not found.limit:
+            raise InputError(f"{where} is reversed. Give its main `limit`.")
+        rivals = (other for other in findings if other.claim == found.claim and other.passes_gate)
+        if found.primary and (nearer := [o for o in rivals if _rank(o) < _rank(found)]):
+            raise InputError(f"{where} is primary, and {nearer[0].part!r} has a higher grade.")
+
+
+def _rank(found: Finding) -> int:
+    return GRADES.index(found.evidence) if found.evidence else len(GRADES)
 
 
 def _verdict_tables(notebook: dict[str, Any]) -> list[dict[str, Any]]:

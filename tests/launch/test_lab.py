@@ -43,13 +43,19 @@ def test_an_interrupted_fresh_continues(lab, monkeypatch):
     assert [runs["bn"].index(run) for run in done] == [0, 1, 2, 2, 3, 0, 1, 2, 3]
 
 
-def test_fresh_recomputes_the_sources_logits(lab):
-    runs = {"source": lab.benchmark("cifar10_c").replace(images=512).runs("source")[:1]}
-    lab.records(runs)
-    (cached,) = lab.workspace.source_logits.glob("*.npz")
-    before = cached.stat().st_mtime_ns
-    lab.model_copy(update={"fresh": True}).records(runs)
-    assert cached.stat().st_mtime_ns > before
+def test_a_page_gives_its_runs_in_the_lab_that_asks():
+    lab = Lab(compute=False, seeds=[7])
+    runs = lab.runs_of("aea_table_05")["CIFAR-10-C", "TENT"]
+    assert runs == lab.benchmark("cifar10_c").runs("tent") and {run.seed for run in runs} == {7}
+
+
+@pytest.mark.parametrize(
+    ("scale", "images", "corruptions"),
+    [("smoke", 64, 1), ("reduced", 320, 1), ("paper", 10_000, 15)],
+)
+def test_a_page_cuts_its_benchmark_down_but_not_at_paper_scale(scale, images, corruptions):
+    part = Lab(scale=scale).benchmark("cifar10_c", images=320, corruptions=["fog"])
+    assert (part.images, len(part.corruptions)) == (images, corruptions)
 
 
 def test_a_reader_is_told_the_command(tmp_path):

@@ -110,7 +110,7 @@ def test_tune_searches_lists_and_marks_the_result_as_tuned(lab):
         for lr in (0.0, 0.03)
         for weight in (1e4, 1.0)
     }
-    scores = {key: record.accuracy for key, (record,) in lab.stored(tried).items()}
+    scores = {key: record.accuracy for key, (record,) in lab.records(tried).items()}
     assert scores[best["lr"], best["sfea_weight"]] == max(scores.values()) > min(scores.values())
     assert blur.runs("aea", lcs_weight=0, **best)[0].method.tuned
     assert lab.tune(blur, "aea", lr=0.03, sfea_weight=[1e4, 1.0], lcs_weight=0).keys() == {

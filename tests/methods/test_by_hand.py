@@ -168,7 +168,7 @@ def test_offline_shot_trains_all_but_the_classifier(protocol):
 def test_sfea_on_deyo_learns_from_samples_that_the_filter_drops():
     closed = PLAIN | {"entropy_margin": 0.0, "trainable": "norm"}
     adapters = [
-        tta.adapt(trained_toy(), "deyo", sfea_weight=2.0, **closed),
+        tta.adapt(trained_toy(), "deyo", add={"sfea": 2}, **closed),
         tta.adapt(trained_toy(), lambda logits: 2 * sfea(logits), **PLAIN),
     ]
     for adapter in adapters:

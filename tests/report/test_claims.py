@@ -129,10 +129,6 @@ class TestTheGateIsBlindToWhoWon:
         assert claim.verdict == "not tested" and "2.0 % of steps" in claim.reason
 
 
-def test_a_claim_marked_too_short_is_not_tested():
-    assert report.Claim(1, "", around(4, 2), None, True).verdict == "not tested"
-
-
 def test_a_verdict_names_its_unit_scale_and_stand_in():
     claim = report.Claim(1, "<A> wins", around(4, 2), 6.5, primary=True)
     table = report.verdicts("reduced", claim)

@@ -2,7 +2,6 @@
 
 import pandas as pd
 import pytest
-import torch
 from helpers import REFERENCE
 
 import tta
@@ -12,10 +11,8 @@ from tta.data.shifts import Shift
 from tta.data.streams import Stream
 from tta.files import RESULTS, cache_dir
 from tta.models.catalogue import MODELS
-from tta.models.checkpoints import SourceModel, load_checkpoint
+from tta.models.checkpoints import load_checkpoint
 from tta.models.training import clean_error
-from tta.runs.loop import steps_of
-from tta.runs.scoring import score
 from tta.workers import keep_freed_memory
 
 pytestmark = [
@@ -37,12 +34,10 @@ ROWS = {
 def stream_error(model, corruption, images, method, protocol, **options):
     keep_freed_memory()
     test_set = Shift("cifar10", corruption, 5, "regenerated").load(cache_dir())
-    source = SourceModel(model, **model.pretrained_cfg, weights="")
     adapter = tta.adapt(model, method, protocol, **options)
     batches = Stream(images, 64).batches(test_set, seed=2022)
-    columns, diverged = score(steps_of(adapter, source, torch.device("cpu"), batches))
-    assert not diverged
-    return 100 * (1 - sum(columns["correct"]) / images)
+    answers = ((adapter(to_input(x, **model.pretrained_cfg)), labels) for x, labels in batches)
+    return 100 * sum((z.argmax(1).numpy() != labels).sum() for z, labels in answers) / images
 
 
 def test_clean_error_of_the_reference_model(resnet20):

@@ -10,8 +10,8 @@ from tta import report
 from tta.files import RESULTS
 from tta.runs import Lab
 from tta.runs.loop import execute
-from tta.runs.online import Step
-from tta.runs.scoring import score
+from tta.runs.scoring import Scores
+from tta.runs.step import Step
 from tta.runs.store import Store, read_record
 
 CIFAR = Lab().benchmark("cifar10_c")
@@ -93,15 +93,17 @@ def test_a_new_revision_retires_old_records(monkeypatch):
 
 def test_error_is_weighted_by_image(lab):
     right, wrong = (torch.eye(2)[[k]] for k in (0, 1))
-    steps = [Step(z.repeat(n, 1), np.zeros(n), 0.5, {}) for z, n in ((right, 64), (wrong, 16))]
-    record = first_record(lab, "source").model_copy(update={"batches": score(steps)[0]})
+    scores = Scores(part=2)
+    for logits, count in ((right, 64), (wrong, 16)):
+        scores.add(Step(logits.repeat(count, 1), 0.5, {}), np.zeros(count))
+    record = first_record(lab, "source").model_copy(update={"batches": scores.columns})
     assert (record.error, record.seconds) == (pytest.approx(20), 1)
 
 
 def test_a_tiny_ssm_weight_is_not_rounded_to_zero():
     log = {"ssm_weight": 3.2249e-7, "ssm_ratio": 5153.8, "kept": 1 / 3}
-    columns, _ = score([Step(torch.eye(2), np.zeros(2), 0.5, log)])
-    assert [columns[name] for name in log] == [[3.22e-7], [5150], [0.333]]
+    (scores := Scores(part=1)).add(Step(torch.eye(2), 0.5, log), np.zeros(2))
+    assert [scores.columns[name] for name in log] == [[3.22e-7], [5150], [0.333]]
 
 
 def test_a_caption_counts_the_steps_on_which_the_rule_dropped_score_matching(lab):

@@ -12,7 +12,7 @@ from tta.runs.tuning import tuning
 CIFAR = Lab().benchmark("cifar10_c")
 
 
-def tuned(peaks, benchmark=CIFAR):
+def tuned(peaks, refine=False):
     """With records that peak at a known rate for each label. None diverges above 0.01."""
 
     def correct(peak, lr):
@@ -23,7 +23,7 @@ def tuned(peaks, benchmark=CIFAR):
     def find(grid):
         return {(label, lr): [record(correct(peaks[label], lr))] for label, lr in grid}
 
-    return tuning(benchmark, {label: ("tent", {}) for label in peaks}, None, find)
+    return tuning(CIFAR, {label: ("tent", {}) for label in peaks}, None, find, refine)
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def tuned(peaks, benchmark=CIFAR):
 )
 def test_the_grid_widens_until_the_best_is_inside_it(peak, best, lowest, highest):
     found = tuned({"a": peak})
-    rates = [lr for _, lr in found.runs]
+    rates = [lr for _, lr in found.records]
     assert (found.best, min(rates), max(rates)) == ({"a": {"lr": best}}, lowest, highest)
 
 
@@ -49,12 +49,37 @@ def test_a_tie_at_the_lowest_rate_ends_the_search_unless_those_runs_diverged(cor
     assert tuning(CIFAR, {"a": ("tent", {})}, None, find).best == {"a": {"lr": lowest}}
 
 
-def test_contenders_share_a_grid_on_held_out_corruptions_and_one_seed():
+def test_each_contender_widens_its_own_grid():
     found = tuned({"a": 1e-3, "b": 0.1})
-    assert ("a", 0.3) in found.runs
-    assert [(run.shift.corruption, run.seed) for run in found.runs["a", 0.3]] == [
-        (corruption, 2022) for corruption in HELD_OUT
-    ]
+    assert ("b", 0.3) in found.records and ("a", 0.03) not in found.records
+
+
+@pytest.mark.parametrize(
+    ("peak", "best", "added"),
+    [
+        (1.1e-3, 1e-3, {5e-4, 2e-3}),
+        (4.5e-3, 5e-3, {2e-3, 5e-3}),
+        (0.019, 0.02, {0.03, 0.1, 0.02, 0.05}),
+    ],
+)
+def test_refining_leaves_no_step_over_two_beside_the_best(peak, best, added):
+    found = tuned({"a": peak}, refine=True)
+    rates = sorted(lr for _, lr in found.records)
+    assert found.best["a"]["lr"] == best
+    assert set(rates) == {1e-4, 3e-4, 1e-3, 3e-3, 0.01} | added
+    below, _, above = rates[rates.index(best) - 1 : rates.index(best) + 2]
+    assert best / below <= 2 and above / best <= 2
+
+
+def test_rates_are_tried_on_held_out_corruptions_with_one_seed():
+    asked = set()
+
+    def find(grid):
+        asked.update((run.shift.corruption, run.seed) for runs in grid.values() for run in runs)
+        return {key: [record([50])] for key in grid}
+
+    tuning(CIFAR, {"a": ("tent", {})}, None, find)
+    assert asked == {(corruption, 2022) for corruption in HELD_OUT}
 
 
 def test_the_best_rate_takes_the_place_of_a_contenders_own():
@@ -64,7 +89,6 @@ def test_the_best_rate_takes_the_place_of_a_contenders_own():
     contenders = {"a": ("aea", {"lcs_weight": 0, "lr": 0.001})}
     (runs,) = tuning(CIFAR, contenders, None, find).runs_on(CIFAR).values()
     assert [run.key for run in runs] == [r.key for r in CIFAR.runs("aea", lcs_weight=0, lr=0.003)]
-    assert tuning(CIFAR, contenders, None, lambda grid: None).runs_on(CIFAR) == {}
 
 
 def test_a_run_that_diverged_scores_nothing_in_the_frame_by_rate():

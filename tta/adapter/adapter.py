@@ -126,9 +126,6 @@ class Adapter:
     model: nn.Module
     """The adapted copy; in CoTTA and RoTTA the student. For `eval()` mode, see `export`."""
 
-    _checks_images = True  # a run makes its own from bytes, and a check would make a GPU wait
-    _may_replay = False  # a run knows whether its model and method allow `Replayed`
-
     def __init__(
         self,
         model: nn.Module,
@@ -140,7 +137,10 @@ class Adapter:
         clean_images: Tensor | None,
         classes: Classes = None,
         on_concern: Callable[[str], None] | None = None,  # who hears of signs of harm
+        checks_images: bool = True,
+        may_replay: bool = False,  # on a GPU, if the caller knows that `Replayed` can follow a step
     ) -> None:
+        self._checks_images, self._may_replay = checks_images, may_replay
         self._choice, self._as_asked, self._seed = choice, choice, require_seed(seed)
         self._groups, self._on_concern = as_groups(classes), on_concern
         with torch.inference_mode(False):
@@ -170,9 +170,7 @@ class Adapter:
             if self._replayed:
                 logits, method.log = self._replayed(x)
                 self._look_for_harm(method, images, logits)
-                return logits.movedim(1, self.class_axis).to(
-                    images.device, torch.float32, copy=True
-                )
+                return self._as_answer(logits.clone(), images)
             undo = Undo(method)
             try:
                 method.log = {}
@@ -186,7 +184,10 @@ class Adapter:
             except BaseException:  # Ctrl-C too
                 undo.put_back()
                 raise
-            return logits.detach().movedim(1, self.class_axis).to(images.device, torch.float32)
+            return self._as_answer(logits, images)
+
+    def _as_answer(self, logits: Tensor, images: Tensor) -> Tensor:
+        return logits.detach().movedim(1, self.class_axis).to(images.device, torch.float32)
 
     @property
     def class_axis(self) -> int:
@@ -212,8 +213,7 @@ class Adapter:
             if not method.network.classifier:
                 raise InputError(f"observe needs {Need.CLASSIFIER.value}. Call adapter.model.")
             logits, features = method.network.with_features(x, method.mode)
-            logits = logits.movedim(1, self.class_axis)
-            return logits.to(images.device, torch.float32), features.to(images.device).float()
+            return self._as_answer(logits, images), features.to(images.device).float()
 
     def export(self, batches: Iterable[Tensor]) -> nn.Module:
         """A copy of the adapted model that works in `eval()` mode, with nothing from `tta`.
@@ -297,7 +297,9 @@ class Adapter:
         kept = {name: state["settings"].get(name) for name in self._choice.method.kept_by_states}
         self._choice = replace(self._choice, options={**kept, **self._choice.options})
         with self._working(torch.zeros(state["first_batch"])) as (method, _), torch.no_grad():
-            saved_state.require_same_settings(state["settings"], self._settings(method))
+            saved_state.require_same_settings(
+                saved_state.settings_of(state), self._settings(method)
+            )
             state_values.load_weights(self.model, state["changed"], self._source_state)
             reader = state_values.Reader(method, self._source_state)
             reader.attributes(saved_state.memory_of(state, method.network.classes))

@@ -94,6 +94,14 @@ def memory_of(state: Mapping[str, Any], classes: int) -> dict[str, Any]:
     return memory
 
 
+def settings_of(state: Mapping[str, Any]) -> dict[str, Any]:
+    """The method's options, under today's names."""
+    settings = dict(state["settings"])
+    if state["method"] in ("deyo", "retta") and (weight := settings.pop("sfea_weight", None)):
+        settings["add"] = {"sfea": weight}
+    return settings
+
+
 def require_same_settings(saved: Mapping[str, Any], ours: Mapping[str, Any]) -> None:
     """An option that a later release adds defaults to None, which is the same as absent."""
     for name in {**saved, **ours}:

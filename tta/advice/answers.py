@@ -3,16 +3,19 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from torch import Tensor
 
+from tta.adapter.adapter import Adapter
 from tta.errors import InputError
 from tta.losses import energy, entropy
-from tta.runs.online import Step
+from tta.runs.step import take_step
 
 
 @dataclass
 class Answers:
-    """A few numbers for each image, in the order seen."""
+    """An adapter, and a few numbers for each image that it has seen."""
 
+    adapter: Adapter
     seconds: float = 0.0
     diverged: bool = False
     predicted: list[int] = field(default_factory=list)
@@ -20,7 +23,11 @@ class Answers:
     entropy: list[float] = field(default_factory=list)
     energy: list[float] = field(default_factory=list)
 
-    def add(self, step: Step) -> None:
+    def add(self, images: Tensor) -> None:
+        """Adapt to a batch. An adapter that has diverged takes no more."""
+        if self.diverged:
+            return
+        step = take_step(self.adapter, images)
         self.seconds += step.seconds
         self.diverged = step.diverged
         if not self.diverged:

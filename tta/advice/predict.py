@@ -23,7 +23,6 @@ from tta.inputs.preprocessing import Preprocessing
 from tta.inputs.sources import Folder, stacked
 from tta.report.table import Table
 from tta.runs.collapse import effective_classes, has_collapsed
-from tta.runs.online import online
 
 _CAUTION = (
     "These are hints, not proof. Most methods lower the entropy by design, whether or not they are "
@@ -59,7 +58,7 @@ def predict(
     """Adapt over one pass; with `export`, also return the model that this leaves."""
     require_batch_size(batch_size)
     require_known("order", order, ("shuffled", "by_name"))
-    settings = {name: preprocessing.config[name] for name in ("mean", "std")}
+    settings: dict[str, Any] = {"mean": preprocessing.mean, "std": preprocessing.std}
     settings["precision"] = precision
     choice = choose(method, options.pop("protocol", "standard"), options)
     folder = Folder(root, preprocessing, white)
@@ -87,11 +86,10 @@ def predict(
         for indices in tqdm(parts, what, unit="batch", disable=None):
             yield stacked(folder.images(indices))
 
-    before, after = Answers(), Answers()
-    adapters = {"before": adapt(model, "source", **settings), "after": adapter}
-    for steps in online(adapters, ((images, np.empty(0)) for images in batches("adapting"))):
-        before.add(steps["before"])
-        after.add(steps["after"])
+    before, after = Answers(adapt(model, "source", **settings)), Answers(adapter)
+    for images in batches("adapting"):
+        before.add(images)
+        after.add(images)
         if before.diverged or after.diverged:
             raise InputError(
                 f"The logits stopped being finite after {len(after.predicted)} images. "
@@ -109,13 +107,13 @@ def predict(
 
 
 def _hints(before: Answers, after: Answers) -> Table:
-    def column(answers: Answers) -> dict[str, str]:
+    def column(answers: Answers) -> dict[str, Any]:
         predicted = np.array(answers.predicted)
         # The unadapted answers stand in for the labels, which have two classes or more.
         collapsed = has_collapsed(predicted, np.array(before.predicted), at_least=2)
         return {
-            "Mean entropy (nats)": f"{np.mean(answers.entropy):.3f}",
-            "Mean energy (nats)": f"{np.mean(answers.energy):.3f}",
+            "Mean entropy (nats)": np.mean(answers.entropy),
+            "Mean energy (nats)": np.mean(answers.energy),
             "Classes in effective use": f"{effective_classes(predicted):.1f}",
             "Collapsed": "yes" if collapsed else "no",
         }
@@ -123,4 +121,4 @@ def _hints(before: Answers, after: Answers) -> Table:
     changed = np.mean(np.not_equal(before.predicted, after.predicted))
     cells = pd.DataFrame({"before": column(before), "after": column(after)})
     notes = f"Adapting changed {changed:.0%} of the predictions. {_CAUTION}"
-    return Table(cells, notes, title="Before and after adapting")
+    return Table(cells, notes, title="Before and after adapting", formats="{:.3f}")

@@ -18,7 +18,6 @@ from tta.advice.answers import Answers
 from tta.errors import note
 from tta.inputs.labelled import Labelled
 from tta.runs.collapse import has_collapsed
-from tta.runs.online import online
 
 Method = str | OwnMethod
 Contender = tuple[Method, Mapping[str, Any]]
@@ -61,12 +60,11 @@ class Trial:
     def answers(
         self, chosen: Mapping[str, Contender], stream: list[np.ndarray], seed: int, title: str
     ) -> dict[str, Answers]:
-        adapters = {label: self.adapter(contender, seed) for label, contender in chosen.items()}
-        answers = {label: Answers() for label in adapters}
-        batches = map(self.images.batch, tqdm(stream, title, unit="batch", disable=None))
-        for steps in online(adapters, batches):
-            for label, step in steps.items():
-                answers[label].add(step)
+        answers = {label: Answers(self.adapter(each, seed)) for label, each in chosen.items()}
+        for indices in tqdm(stream, title, unit="batch", disable=None):
+            images = self.images.batch(indices)
+            for own in answers.values():
+                own.add(images)
         return answers
 
     def scores(

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from tta.adapter.normalisation import normalisation
-from tta.advice.trial import SOURCE, Contender, Trial, label_of, name_in, unique_label
+from tta.advice.trial import SOURCE, Contender, Trial, name_in, unique_label
 from tta.errors import InputError, note
 from tta.report.comparison import gain_interval
 from tta.report.prose import signed
+from tta.runs.rates import Trials, best_rates, first_grid
 
-# Statistics alone, a new head, the head-to-head's best, and the one for awkward streams.
+# Statistics alone, a new head, the best on shuffled streams, and the one for awkward streams.
 _ALWAYS_TRIED = ("bn", "t3a", "roid", "steady")
-_TIMES_THE_DEFAULT_RATE = (1, 0.3, 3, 10)  # a tie goes to the first
 _FEWEST_IMAGES = 32
 
 
@@ -27,19 +27,30 @@ def tuned_scores(trial: Trial, given: dict[str, Contender], seeds: Sequence[int]
     to_choose, to_check = trial.images.halves()
     stream = trial.images.stream(to_choose, seeds[0])
     truth = trial.images.labels[np.concatenate(stream)]
-    chosen: dict[str, Contender] = {}
+    candidates, defaults = _candidates(trial, given, stream[0])
     accuracy: dict[str, float] = {}
-    for rates in _candidates(trial, given, stream[0]):
-        name = name_in(next(iter(rates.values())))
-        tried = trial.answers(rates, stream, seeds[0], f"tuning {name}")
-        right = {
-            label: -1 if answers.diverged else np.mean(answers.predicted == truth)
-            for label, answers in tried.items()
+
+    def accuracies(tried: dict[str, Contender]) -> list[float]:
+        for label, answers in trial.answers(tried, stream, seeds[0], "tuning").items():
+            accuracy[label] = 0 if answers.diverged else np.mean(answers.predicted == truth)
+        return [accuracy[label] for label in tried]
+
+    def at_rates(trials: Trials) -> dict[str, Contender]:
+        return {
+            f"{label}, lr={lr}": (candidates[label][0], {**candidates[label][1], "lr": lr})
+            for label, lr in trials
         }
-        best = max(right, key=right.__getitem__)
-        label = unique_label(best, chosen)
-        chosen[label], accuracy[label] = rates[best], float(right[best])
-    winner = max(accuracy, key=accuracy.__getitem__)  # Source comes first, and so wins a tie
+
+    chosen: dict[str, Contender] = {}
+    for label, contender in candidates.items():  # one at a time, since each rate holds a model
+        if label in defaults:
+            first = {label: first_grid(defaults[label])}
+            best = best_rates(first, lambda trials: accuracies(at_rates(trials)))
+            chosen |= at_rates(list(best.items()))
+        else:
+            chosen[label] = contender
+            accuracies({label: contender})
+    winner = max(chosen, key=accuracy.__getitem__)  # Source comes first, and so wins a tie
     frame = trial.scores(chosen, to_check, seeds)
     frame.attrs["recommendation"] = _recommendation(trial, frame, winner, chosen[winner])
     return frame
@@ -47,13 +58,15 @@ def tuned_scores(trial: Trial, given: dict[str, Contender], seeds: Sequence[int]
 
 def _candidates(
     trial: Trial, given: dict[str, Contender], first_batch: np.ndarray
-) -> list[dict[str, Contender]]:
-    """For each method, its settings by label. A rate that the user gave is kept."""
+) -> tuple[dict[str, Contender], dict[str, float]]:
+    """The methods that can run here, and the default rates of those that need one chosen."""
     asked = [method for method, _ in given.values()]
-    added: list[Contender] = [(name, {}) for name in _ALWAYS_TRIED if name not in asked]
-    images, _ = trial.images.batch(first_batch)
-    candidates = []
-    for method, options in [*given.values(), *added]:
+    added: dict[str, Contender] = {
+        unique_label(name, given): (name, {}) for name in _ALWAYS_TRIED if name not in asked
+    }
+    images = trial.images.batch(first_batch)
+    candidates, defaults = {}, {}
+    for label, (method, options) in (given | added).items():
         try:
             adapter = trial.adapter((method, options), seed=0)
             adapter(images)  # this settles its defaults
@@ -62,12 +75,10 @@ def _candidates(
                 raise
             note(f"Not tried: {str(error).partition('. ')[0]}.")
             continue
-        settings = [options]
+        candidates[label] = method, options
         if "lr" in adapter.options and "lr" not in options:
-            rates = (float(f"{adapter.options['lr'] * k:.2g}") for k in _TIMES_THE_DEFAULT_RATE)
-            settings = [{**options, "lr": rate} for rate in rates]
-        candidates.append({label_of((method, each)): (method, each) for each in settings})
-    return candidates
+            defaults[label] = adapter.options["lr"]
+    return candidates, defaults
 
 
 def _recommendation(trial: Trial, frame: pd.DataFrame, label: str, winner: Contender) -> str:

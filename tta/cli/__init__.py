@@ -6,7 +6,6 @@ import sys
 import typer
 
 from tta.cli import book, own
-from tta.cli.terminal import print_in_any_encoding
 from tta.errors import InputError
 from tta.files import is_disk_full
 
@@ -23,7 +22,7 @@ app.add_typer(book.app)
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop workers, as Ctrl-C does
-    print_in_any_encoding()
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except InputError as error:

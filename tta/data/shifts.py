@@ -14,9 +14,9 @@ from tta.data.dataset import Dataset
 from tta.data.datasets import DATASETS
 from tta.data.folders import ImageFolder, resized_and_cropped, stacked
 from tta.data.images import LabelledImages, Pixels
+from tta.data.own_folder import OwnFolder
 from tta.data.released import load_released
 from tta.files import atomic_write, exclusive
-from tta.inputs.own_folder import OwnFolder
 
 Origin = Literal["regenerated", "released"]
 TestSet = LabelledImages | ImageFolder

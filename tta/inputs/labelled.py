@@ -38,14 +38,14 @@ class Labelled:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def batch(self, indices: np.ndarray) -> tuple[Tensor, np.ndarray]:
+    def batch(self, indices: np.ndarray) -> Tensor:
         images, (mean, std, _) = self.source.images(indices), self.normalisation
         if self.corruption is not None:  # an image's own draw, the same in every order
             images = [
                 corrupted(image, self.corruption, self.severity, index, mean, std)
                 for image, index in zip(images, indices, strict=True)
             ]
-        return stacked(images), self.labels[indices]
+        return stacked(images)
 
     def stream(self, part: np.ndarray, seed: int) -> list[np.ndarray]:
         """The images of a `part`, batch by batch."""
@@ -96,9 +96,7 @@ def open_images(
         own = transform or getattr(source.origin(0), "transform", None)
     if transform is None and (isinstance(source, Folder) or source.gives_pictures):
         note(f"Preprocessing: {preprocessing}.")
-        return source, normalisation(
-            model, preprocessing.config["mean"], preprocessing.config["std"]
-        )
+        return source, normalisation(model, preprocessing.mean, preprocessing.std)
     if size is not None:
         raise InputError(f"size is {size!r}, but these images are not resized here. Leave it out.")
     if not crop:

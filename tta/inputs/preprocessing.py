@@ -1,8 +1,7 @@
 """From a picture to a model's input, and a corruption applied on the way."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
@@ -21,10 +20,46 @@ _IMAGENET = DATASETS["imagenet"]
 
 
 @dataclass(frozen=True)
+class Cropping:
+    """From a picture to one of the model's size, in timm's terms and by its transforms."""
+
+    size: tuple[int, int]
+    crop_pct: float = 1.0
+    interpolation: str = "bilinear"
+    crop_mode: str = "center"
+
+    @classmethod
+    def of(cls, carried: Mapping[str, Any], size: Any) -> "Cropping":
+        names = ("crop_pct", "interpolation", "crop_mode")
+        return cls(size, **{name: carried[name] for name in names if carried.get(name)})
+
+    def __call__(self, image: Image.Image) -> Image.Image:
+        from timm.data.transforms_factory import transforms_imagenet_eval
+
+        *on_pictures, _to_tensor = transforms_imagenet_eval(
+            self.size,
+            self.crop_pct,
+            self.crop_mode,
+            interpolation=self.interpolation,
+            normalize=False,
+        ).transforms
+        for step in on_pictures:
+            image = step(image)
+        return image
+
+    def __str__(self) -> str:
+        whole = self.crop_mode == "squash" and self.crop_pct == 1
+        crop = "no crop" if whole else f"centre crop of {100 * self.crop_pct:.4g} %"
+        return f"{self.interpolation} resize, {crop}"
+
+
+@dataclass(frozen=True)
 class Preprocessing:
     """timm's settings for evaluation: the caller's, else the model's own, else ImageNet's."""
 
-    config: dict[str, Any]
+    cropping: Cropping
+    mean: list[float]  # for each of the model's channels
+    std: list[float]
     origins: dict[str, str]
     _noted: list[bool] = field(default_factory=list, compare=False)
 
@@ -32,42 +67,35 @@ class Preprocessing:
     def of(
         cls, model: nn.Module, size: Size, mean: Channels, std: Channels, crop: bool = True
     ) -> "Preprocessing":
-        carried, channels = carried_by(model), _channels(model)
-        config = {"crop_pct": 1.0, "interpolation": "bilinear", "crop_mode": "center"}
-        config |= {name: carried[name] for name in config if name in carried}
-        if not crop:
-            config |= {"crop_pct": 1.0, "crop_mode": "squash"}
+        carried = carried_by(model)
         shape, origin = first_known(_input_size(size), carried.get("input_size"), (3, 224, 224))
+        cropping = Cropping.of(carried, tuple(shape[1:]))
+        if not crop:
+            cropping = replace(cropping, crop_pct=1.0, crop_mode="squash")
         found = normalisation(model, mean, std, default=(_IMAGENET.mean, _IMAGENET.std))
-        sizes = {"input_size": (channels, *shape[1:]), **for_pixels(found, channels)}
-        return cls(config | sizes, found.origins | {"input_size": origin})
+        numbers = for_pixels(found, _channels(model))
+        return cls(cropping, numbers["mean"], numbers["std"], found.origins | {"size": origin})
 
     def __call__(self, image: Image.Image) -> Tensor:
-        already_sized = image.size[::-1] == tuple(self.config["input_size"][1:])
-        if already_sized and self.config["crop_pct"] < 1 and not self._noted:
+        from torchvision.transforms.functional import normalize, to_tensor
+
+        already_sized = image.size[::-1] == self.cropping.size
+        if already_sized and self.cropping.crop_pct < 1 and not self._noted:
             self._noted.append(True)
             note(
                 "Note: some images already have the model's size, as ImageNet-C's do, and are "
                 "enlarged and cropped all the same. --no-crop (crop=False) feeds them as they are."
             )
-        return self._transform(image.convert("L") if self.config["input_size"][0] == 1 else image)
+        cropped = self.cropping(image.convert("L") if len(self.mean) == 1 else image)
+        return normalize(to_tensor(cropped), self.mean, self.std)
 
     def __str__(self) -> str:
-        config, origins = self.config, self.origins
-        numbers = {n: ", ".join(f"{x:.4g}" for x in config[n]) for n in ("mean", "std")}
-        crop = f"centre crop of {100 * config['crop_pct']:.4g} %"
-        crop = "no crop" if config["crop_mode"] == "squash" and config["crop_pct"] == 1 else crop
+        size, origins = " × ".join(map(str, self.cropping.size)), self.origins
+        mean, std = (", ".join(f"{x:.4g}" for x in values) for values in (self.mean, self.std))
         return (
-            f"size {' × '.join(map(str, config['input_size'][1:]))} ({origins['input_size']}; "
-            f"{config['interpolation']} resize, {crop}), "
-            f"mean {numbers['mean']} ({origins['mean']}), std {numbers['std']} ({origins['std']})"
+            f"size {size} ({origins['size']}; {self.cropping}), "
+            f"mean {mean} ({origins['mean']}), std {std} ({origins['std']})"
         )
-
-    @cached_property
-    def _transform(self) -> Callable[[Image.Image], Tensor]:
-        from timm.data import create_transform
-
-        return create_transform(**self.config)
 
 
 def _input_size(size: Size) -> tuple[int, ...] | None:

@@ -25,8 +25,6 @@ def not_yet_redone(runs: list[Run], workspace: Workspace) -> Iterator[list[Run]]
         print(f"Continuing an unfinished --fresh. Delete {note} to start over.", file=sys.stderr)
     except FileNotFoundError:
         old = {run.key: stamp(run) for run in runs}
-        for cached in workspace.source_logits.glob("*.npz"):
-            cached.unlink(missing_ok=True)
         with atomic_write(note) as file:
             file.write(json.dumps(old).encode())
     yield [run for run in runs if stamp(run) in (None, old[run.key])]

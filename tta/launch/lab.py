@@ -13,6 +13,7 @@ from tta.files import RESULTS, cache_dir
 from tta.hardware import PRECISIONS, choose_device
 from tta.launch.compute import compute
 from tta.launch.local import Local
+from tta.launch.notebooks import find_notebooks
 from tta.launch.planning import RecordsAwaited, current_plan
 from tta.launch.slurm import Slurm
 from tta.launch.staleness import check_records
@@ -27,6 +28,7 @@ from tta.runs.workspace import Workspace
 Label = TypeVar("Label")
 
 _OVERRIDES = ("images", "batch_size", "corruptions", "severity", "seeds")
+_ONE_BATCH = 64
 
 
 class Lab(Frozen):
@@ -126,14 +128,28 @@ class Lab(Frozen):
             words += ["--option", option]
         return shlex.join(words)
 
-    def benchmark(self, name: str, budget: str | None = None) -> Benchmark:
-        """A benchmark at this scale, or the part of it that a `budget` such as "sweep" allows."""
+    def benchmark(
+        self,
+        name: str,
+        budget: str | None = None,
+        *,
+        images: int | None = None,
+        corruptions: Sequence[str] | None = None,
+    ) -> Benchmark:
+        """A benchmark at this scale, or the part of it that a `budget` such as "sweep" allows.
+
+        `images` and `corruptions` cut it down likewise. The `paper` scale has all of both.
+        """
         require_known("benchmark", name, BENCHMARKS)
         require_known(f"scale for {name}", self.scale, BENCHMARKS[name])
         budgets = BUDGETS[self.scale]
         if budget:
             require_known("budget", budget, budgets)
-        part = budgets[budget] if budget else {}
+        part = dict(budgets[budget]) if budget else {}
+        if images and self.scale != "paper":
+            part["images"] = images if self.scale == "reduced" else _ONE_BATCH
+        if corruptions and self.scale != "paper":
+            part["corruptions"] = corruptions
         whole = BENCHMARKS[name][self.scale]
         model = whole.model
         if self.scale == "paper":  # the other scales' records must not depend on what is installed
@@ -145,14 +161,6 @@ class Lab(Frozen):
 
     def records(self, runs: Mapping[Label, Sequence[Run]]) -> dict[Label, list[Record]]:
         """The records of each labelled group of runs."""
-        records = self._records(runs)
-        if current_plan.get() or (self.notebook and not self.compute):  # `reproduce` checks them
-            return records
-        pairs = (zip(runs[label], records[label], strict=True) for label in runs)
-        check_records({run: record for group in pairs for run, record in group}, self.workspace)
-        return records
-
-    def _records(self, runs: Mapping[Label, Sequence[Run]]) -> dict[Label, list[Record]]:
         workspace, wanted = self.workspace, [run for group in runs.values() for run in group]
         if plan := current_plan.get():
             plan.runs += wanted
@@ -168,16 +176,16 @@ class Lab(Frozen):
                 f"{len(absent)} of {len(wanted)} records are missing, among them {absent[0]}. "
                 f"{remedy} to compute them."
             )
+        if not plan and (self.compute or not self.notebook):  # else `reproduce` checks them
+            check_records(found, workspace)
         return {
             label: [_as_asked(found[run], run) for run in group] for label, group in runs.items()
         }
 
-    def stored(self, runs: Mapping[Label, Sequence[Run]]) -> dict[Label, list[Record]] | None:
-        """As `records`, but it never computes: None if any is missing."""
-        store = self.workspace.store
-        if not all(store.located(run) for group in runs.values() for run in group):
-            return None
-        return self.model_copy(update={"compute": False, "fresh": False})._records(runs)
+    def runs_of(self, page: str) -> dict[Any, list[Run]]:
+        """The `runs` of one of the book's pages, in this lab. So an experiment is stated once."""
+        (notebook,) = find_notebooks([page])
+        return notebook.stated_runs(dict(self))
 
     def tune(self, benchmark: Benchmark, method: Any, **options: Any) -> dict[str, Any]:
         """The method's best options, as in `{"lr": 0.003}`, to pass on to `benchmark.runs`.
@@ -194,18 +202,18 @@ class Lab(Frozen):
         benchmark: Benchmark,
         contenders: Contenders,
         start: tuple[float, float] | None = None,
-        finish: bool = False,
+        *,
         refine: bool = False,
     ) -> Tuning:
-        """As `tune`, for several methods on one grid, and with the runs that it takes.
+        """As `tune`, for several methods, and with the records of their grids.
 
         Args:
             benchmark: if it has only held-out corruptions, those are used; if not, all three.
             contenders: a method and its options, for each label.
-            start: the lowest and highest rate of the first grid.
-            finish: whether to ask for missing records. A page's `runs` cell must not.
+            start: the lowest and highest rate of everyone's first grid.
+            refine: whether to try the rates halfway to the best one's neighbours too.
         """
-        return tuning(benchmark, contenders, start, self.records if finish else self.stored, refine)
+        return tuning(benchmark, contenders, start, self.records, refine)
 
     def _overrides(self) -> dict[str, Any]:
         return {name: value for name in _OVERRIDES if (value := getattr(self, name)) is not None}

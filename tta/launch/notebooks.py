@@ -58,26 +58,38 @@ class Notebook:
         They are in `runs` and `gate_runs` after the cell tagged `runs`, or were asked for on the
         way there. A user's notebook that has no such cell is followed to its end.
         """
-        if not (self.is_own or any("runs" in c.metadata.get("tags", ()) for c in self._code)):
+        if not (self.is_own or self._states_runs):
             return Plan()
         if self.is_own and str(self.path.absolute().parent) not in sys.path:
             sys.path.insert(0, str(self.path.absolute().parent))  # for the modules beside it
-        variables: dict[str, Any] = {"__name__": "__main__", "display": print}
-        variables |= self._own(parameters)
+        variables: dict[str, Any] = {}
         with planning() as plan:
-            for cell in self._code:
-                tags = cell.metadata.get("tags", ())
-                if "demonstration" not in tags:
-                    self._execute(cell.source, variables)
-                if "parameters" in tags:
-                    variables |= self._own(parameters)
-                if "runs" in tags:
-                    for name in ("runs", "gate_runs"):
-                        plan.runs += [
-                            run for row in variables.get(name, {}).values() for run in row
-                        ]
-                    break
+            self._execute_up_to_runs(self._own(parameters), variables)
+        stated = (variables.get(name, {}) for name in ("runs", "gate_runs"))
+        if self._states_runs:
+            plan.runs += [run for rows in stated for row in rows.values() for run in row]
         return Plan(list(dict.fromkeys(plan.runs)), plan.results)
+
+    def stated_runs(self, parameters: Mapping[str, Any]) -> dict[Any, list[Run]]:
+        variables: dict[str, Any] = {}
+        if self._states_runs:
+            self._execute_up_to_runs(parameters, variables)
+        return variables.get("runs", {})
+
+    @cached_property
+    def _states_runs(self) -> bool:
+        return any("runs" in cell.metadata.get("tags", ()) for cell in self._code)
+
+    def _execute_up_to_runs(self, parameters: Mapping[str, Any], variables: dict[str, Any]) -> None:
+        variables |= {"__name__": "__main__", "display": print, **parameters}
+        for cell in self._code:
+            tags = cell.metadata.get("tags", ())
+            if "demonstration" not in tags:
+                self._execute(cell.source, variables)
+            if "parameters" in tags:
+                variables |= parameters
+            if "runs" in tags:
+                break
 
     def _execute(self, source: str, variables: dict[str, Any]) -> None:
         try:

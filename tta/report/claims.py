@@ -9,6 +9,7 @@ import pandas as pd
 
 from tta.data.corruptions import CORRUPTIONS
 from tta.errors import InputError
+from tta.report.evidence import ANALOGUE
 from tta.report.frames import Rows, errors
 from tta.report.gate import Gate
 from tta.report.intervals import LEVEL
@@ -22,6 +23,13 @@ REVERSED = "reversed"
 NOT_RESOLVED = "not resolved by these runs"
 NOT_TESTED = "not tested"
 VERDICTS = (HELD, SMALLER, NO_DIFFERENCE, REVERSED, NOT_RESOLVED, NOT_TESTED)
+_ON_AN_ANALOGUE = {
+    HELD: "agrees",
+    SMALLER: "agrees",
+    NO_DIFFERENCE: "disagrees",
+    REVERSED: "disagrees",
+    NOT_RESOLVED: "is unclear",
+}
 
 BAND = 0.3  # points: half of the smallest lead in either paper's main tables
 
@@ -40,25 +48,30 @@ class Claim:
         margin: positive where the claim is right.
         published: the paper's margin; None where it gives only a direction. Given a Series by
             corruption, this becomes its mean over the corruptions that `margin` has.
-        too_short: makes the claim "not tested". The book leaves that to a `gate`.
         unit: of both margins. Only "points" (of a percentage) can be "no difference".
         primary: whether this part gives the claim its one verdict.
         gate: checks that the runs can test a paper's claim.
         tolerance: for a claim of "no worse than", how far below zero the margin may lie.
         cases: for a claim of "in every case", all their margins; see `everywhere`.
+        limit: a sentence on what in this test is our own choice, or else limits it most.
+        tuned: the same margin with both learning rates tuned. It is shown beside the verdict.
+        evidence, direction_only: its grade, and why its size says nothing. `verdicts` sets them.
     """
 
     number: int
     text: str
     margin: Margin
     published: float | pd.Series | None = None
-    too_short: bool = False
     _: KW_ONLY
     unit: str = "points"
     primary: bool = False
     gate: Gate | None = None
     tolerance: float | None = None
     cases: Mapping[str, Margin] = field(default_factory=dict)
+    limit: str = ""
+    tuned: Margin | None = None
+    evidence: str | None = None
+    direction_only: str = ""
     _quoted_mean: float | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
@@ -78,9 +91,17 @@ class Claim:
         sentences = [self._judgement.reason]
         if self.cases:
             sentences.append(self._count())
+        sentences.append(self.limit)
         learners = [r.run.method for r in self.margin.records if "lr" in r.run.method.options]
-        if len({method.tuned for method in learners}) > 1:
+        is_tuned = {method.tuned for method in learners}
+        if len(is_tuned) > 1:
             sentences.append("Only one side's learning rate was tuned.")
+        elif self.tuned is not None:
+            sentences.append(f"With tuned rates it is {self.tuned.text()}.")
+        elif self.verdict == REVERSED and is_tuned == {False}:
+            sentences.append("We did not tune the rates.")
+        if self.published is not None and self.verdict != NOT_TESTED:
+            sentences.append(self.direction_only)
         if self.published is None and self._quoted_mean is not None:
             theirs = f"{signed(self._quoted_mean, 2)} {self.unit}"
             sentences.append(f"The paper's {theirs} is over more corruptions than ours.")
@@ -93,8 +114,15 @@ class Claim:
 
     @cached_property
     def _judgement(self) -> Judgement:
-        if reasons := self._reasons_not_tested():
+        if reasons := self.reasons_not_tested():
             return Judgement(NOT_TESTED, " ".join(reasons))
+        found = self._by_the_interval()
+        if self.evidence == ANALOGUE:
+            outcome = _ON_AN_ANALOGUE[found.verdict]
+            return Judgement(NOT_TESTED, f"On our analogue the result {outcome}.")
+        return found
+
+    def _by_the_interval(self) -> Judgement:
         for ours in (self.margin, *self.cases.values()):
             if ours.why_no_interval:
                 return Judgement(NOT_RESOLVED, f"There is no interval: {ours.why_no_interval}.")
@@ -102,10 +130,12 @@ class Claim:
             return _no_worse(self.margin, self.tolerance, self.unit)
         if self.cases:
             return _in_every_case(self.margin, len(self.cases))
-        return _greater(self.margin, self.published, BAND if self.unit == "points" else 0.0)
+        band = BAND if self.unit == "points" else 0.0
+        return _greater(self.margin, self.published, band, sizes=not self.direction_only)
 
-    def _reasons_not_tested(self) -> list[str]:
-        reasons = ["The stream is too short."] if self.too_short else []
+    def reasons_not_tested(self) -> list[str]:
+        """Why it fails its gate; empty if it passes."""
+        reasons = []
         if self.gate:
             margins = self.cases.values() or [self.margin]
             reasons += self.gate.reasons([record for m in margins for record in m.records])
@@ -132,14 +162,14 @@ def _like_with_like(quoted: pd.Series, corruptions: list[str]) -> float | None:
     return float(quoted[corruptions].mean()) if ours <= theirs else None
 
 
-def _greater(ours: Margin, published: float | None, band: float) -> Judgement:
-    excludes = published is not None and not ours.low <= published <= ours.high
+def _greater(ours: Margin, published: float | None, band: float, sizes: bool) -> Judgement:
+    excludes = sizes and published is not None and not ours.low <= published <= ours.high
     note = "The interval excludes the paper's margin." if excludes else ""
     # A lead as small as the paper's own is not for us to call nothing.
     as_published = published is not None and 0 < published <= ours.high
     if -band < ours.low and ours.high < band and not as_published:
         return Judgement(NO_DIFFERENCE, note, max(ours.p_value(-band), ours.p_value(band)))
-    if ours.sign > 0 and published is not None and ours.high < published:
+    if ours.sign > 0 and excludes and published is not None and ours.high < published:
         return Judgement(SMALLER, "", ours.p_value())
     if ours.sign > 0:
         return Judgement(HELD, "Our margin is the larger." if excludes else "", ours.p_value())
@@ -177,18 +207,19 @@ def beats(
     *,
     still: str | None = None,
     on: str = "",
-    primary: bool = False,
+    **options: Any,
 ) -> Claim:
     """The claim that one row is the more accurate, `on` some network or data.
 
     With a row `still` that does not learn, the claim passes a `Gate` whose baseline is the rival.
+    `options` are those of `Claim`.
     """
     prefix = f"{on}: " if on else ""
     gate = None
     if still:
         gate = Gate() if still == rival else Gate.of(rows, rival, still)
     text = f"{prefix}{winner} beats {rival}"
-    return Claim(number, text, margin(rows, winner, rival), published, primary=primary, gate=gate)
+    return Claim(number, text, margin(rows, winner, rival), published, gate=gate, **options)
 
 
 def varies_no_more(

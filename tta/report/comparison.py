@@ -7,10 +7,13 @@ import pandas as pd
 
 from tta.errors import InputError
 from tta.report.figures import Figure, figure, panels, small_multiples
-from tta.report.intervals import ORDER_FLOOR, ORDER_FLOOR_WITH_MEMORY, Uncertainty
+from tta.report.intervals import ORDER_FLOOR, ORDER_FLOOR_WITH_MEMORY, over_images_and_orders
 from tta.report.prose import signed
 from tta.report.published import title
-from tta.report.table import Table
+from tta.report.table import INTERVAL, SEEDS, Measured, Table
+
+# The book's least spread between seeds. Frames have only one order.
+_FLOORS = {"shuffled": ORDER_FLOOR, "by_class": ORDER_FLOOR_WITH_MEMORY, "by_name": 0.0}
 
 
 def comparison_table(frame: pd.DataFrame) -> Table:
@@ -43,14 +46,9 @@ def gain_interval(frame: pd.DataFrame, method: str) -> float:
     gains = frame.gain[frame.method == method]
     if method not in (errors := frame.attrs.get("error_over_images", {})) or gains.isna().any():
         return math.nan
-    over_images = Uncertainty(*errors[method])
-    if len(gains) > 1:
-        return math.hypot(
-            over_images.half_width, Uncertainty(gains.sem(), len(gains) - 1).half_width
-        )
-    # One seed shows no spread, so the book's least spread is assumed. Frames have only one order.
-    floors = {"shuffled": ORDER_FLOOR, "by_class": ORDER_FLOOR_WITH_MEMORY, "by_name": 0.0}
-    return math.hypot(1, floors[frame.attrs["order"]]) * over_images.half_width
+    error, degrees = errors[method]
+    floor = _FLOORS[frame.attrs["order"]] * error
+    return over_images_and_orders(error**2, floor**2, degrees, gains).half_width
 
 
 def _titles(frame: pd.DataFrame) -> dict[str, str]:
@@ -68,21 +66,21 @@ def _title(method: str) -> str:
     return title(name) + comma + options
 
 
-def _row(runs: pd.DataFrame, interval: float) -> dict[str, str]:
-    def with_spread(text: str, spread: float) -> str:
-        if runs.diverged.any():
-            return "–"
-        return text if math.isnan(spread) else f"{text} ± {spread:.1f}"
+def _row(runs: pd.DataFrame, interval: float) -> dict[str, Any]:
+    def with_spread(mean: float, text: str, spread: float, kind: str) -> Measured | None:
+        text = text if math.isnan(spread) else f"{text} ± {spread:.1f}"
+        return None if runs.diverged.any() else Measured(mean, text, spread, kind)
 
+    accuracy, gain = runs.accuracy.mean(), runs.gain.mean()
     troubles = [
         f"{trouble} in {runs[trouble].sum()} of {len(runs)}"
         for trouble in ("collapsed", "diverged")
         if runs[trouble].any()
     ]
     return {
-        "Accuracy (%)": with_spread(f"{runs.accuracy.mean():.1f}", runs.accuracy.std()),
-        "Gain (points)": with_spread(signed(runs.gain.mean()), interval),
-        "Seconds": f"{runs.seconds.mean():.1f}",
+        "Accuracy (%)": with_spread(accuracy, f"{accuracy:.1f}", runs.accuracy.std(), SEEDS),
+        "Gain (points)": with_spread(gain, signed(gain), interval, INTERVAL),
+        "Seconds": runs.seconds.mean(),
         "Flag": ", ".join(troubles) or "–",
     }
 

@@ -17,11 +17,13 @@ def best_cells(errors: pd.DataFrame, decimals: int = 1) -> set[tuple[Hashable, H
     return set(lowest[lowest].index) if len(errors) > 1 else set()
 
 
-def difference_mark(rows: Rows, label: str, against: str, corruption: str | None = None) -> str:
+def difference_mark(
+    rows: Rows, label: str, against: str | None, corruption: str | None = None
+) -> str:
     """An arrow if a row is clearly more accurate than the row `against`, or clearly less."""
-    require_known("row", against, rows)
-    if label == against:
+    if against is None or label == against:
         return ""
+    require_known("row", against, rows)
     lead = margin(rows, label, against)
     return {1: ABOVE, 0: "", -1: BELOW}[(lead.only([corruption]) if corruption else lead).sign]
 

@@ -46,12 +46,12 @@ def standing(rows: Rows, label: str, quoted: pd.DataFrame) -> Prose:
     means = mean_errors(rows)["mean"]
     rival = means.drop(label).idxmin()
     ours = errors(rows).pivot_table("error", "row", "corruption")
-    theirs = quoted.reindex(index=ours.index, columns=ours.columns)
+    theirs = quoted.reindex(columns=ours.columns)
     wins = [(t.loc[label] < t.drop(label).min()).sum() for t in (ours, theirs)]
     return Prose(
         f"{label} has a mean error of {means[label]:.1f} %, and the best other row, "
         f"`{rival}`, {means[rival]:.1f} %. {label} is strictly the best on {wins[0]} of "
-        f"{ours.shape[1]} corruptions; among the quoted rows, on {wins[1]}."
+        f"{ours.shape[1]} corruptions; in the paper's whole table, on {wins[1]}."
     )
 
 

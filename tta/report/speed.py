@@ -8,7 +8,7 @@ import pandas as pd
 
 from tta.adapter.registry import METHODS
 from tta.files import COMMITTED
-from tta.report.table import Table
+from tta.report.table import Measured, Table
 from tta.speed.measure import Timings, read_speeds
 
 
@@ -38,6 +38,10 @@ def _describe(machine: dict[str, Any]) -> str:
     return f"{machine['device']}, {threads}, PyTorch {machine['versions']['torch']}.{unmeasured}"
 
 
+def _shown(value: Any, form: str) -> Measured:
+    return Measured(float(value), form.format(value))
+
+
 def _ratio(seconds: list[float], other: list[float]) -> float:
     return float(np.median(np.divide(seconds, other)))
 
@@ -50,11 +54,13 @@ def _steps(rows: Timings, machine: str) -> Table:
         gains = np.divide(seconds[network, method, "plain"], row["seconds"])
         label = f"{path} (auto)" if row["auto"] else path
         lines[network, METHODS[method].title, label] = {
-            "ms per batch": f"{1000 * np.median(row['seconds']):,.1f}",
-            "speed-up": f"{np.median(gains):.2f}×",
+            "ms per batch": _shown(1000 * np.median(row["seconds"]), "{:,.1f}"),
+            "speed-up": _shown(np.median(gains), "{:.2f}×"),
             "range": f"{gains.min():.2f}–{gains.max():.2f}",
-            "time against TENT": f"{_ratio(row['seconds'], seconds[network, 'tent', path]):.2f}×",
-            "rounds": str(len(gains)),
+            "time against TENT": _shown(
+                _ratio(row["seconds"], seconds[network, "tent", path]), "{:.2f}×"
+            ),
+            "rounds": len(gains),
         }
     text = "One step on 64 images. A ratio is the median over rounds, each of which times every row"
     return Table(
@@ -67,9 +73,9 @@ def _fused_norm(rows: Timings, machine: str) -> Table:
     for row in rows:
         low, median, high = np.percentile(np.divide(row["in_steps"], row["fused"]), [25, 50, 75])
         lines[row["network"]] = {
-            "without it, ms": f"{1000 * np.median(row['in_steps']):,.0f}",
-            "with it, ms": f"{1000 * np.median(row['fused']):,.0f}",
-            "speed-up": f"{median:.2f}×",
+            "without it, ms": _shown(1000 * np.median(row["in_steps"]), "{:,.0f}"),
+            "with it, ms": _shown(1000 * np.median(row["fused"]), "{:,.0f}"),
+            "speed-up": _shown(median, "{:.2f}×"),
             "middle half": f"{low:.2f}–{high:.2f}",
         }
     text = f"A TENT step on 64 images in float32; medians of {len(rows[0]['fused'])} rounds."
@@ -80,10 +86,10 @@ def _methods(rows: Timings, machine: str) -> Table:
     tent = next(row for row in rows if row["method"] == "tent")
     lines = {
         METHODS[row["method"]].title: {
-            "ms per batch": f"{1000 * np.median(row['seconds']):,.0f}",
-            "time against TENT": f"{_ratio(row['seconds'], tent['seconds']):.2f}×",
-            "peak MiB": f"{row['bytes'] / 2**20:,.0f}",
-            "memory against TENT": f"{row['bytes'] / tent['bytes']:.2f}×",
+            "ms per batch": _shown(1000 * np.median(row["seconds"]), "{:,.0f}"),
+            "time against TENT": _shown(_ratio(row["seconds"], tent["seconds"]), "{:.2f}×"),
+            "peak MiB": _shown(row["bytes"] / 2**20, "{:,.0f}"),
+            "memory against TENT": _shown(row["bytes"] / tent["bytes"], "{:.2f}×"),
         }
         for row in rows
     }
@@ -100,11 +106,11 @@ def _score_matching(rows: Timings, machine: str) -> Table:
     for row in rows:
         times, added = row["seconds"], row["added_bytes"]
         lines[row["network"]] = {
-            "TENT, ms": f"{1000 * np.median(times['tent']):,.0f}",
-            "by jets": f"{_ratio(times['printed'], times['tent']):.1f}×",
-            "by jets, corrected sign": f"{_ratio(times['jets'], times['tent']):.1f}×",
-            "by the definition": f"{_ratio(times['definition'], times['tent']):.1f}×",
-            **{f"MiB at {batch}": f"{size / 2**20:,.0f}" for batch, size in added.items()},
+            "TENT, ms": _shown(1000 * np.median(times["tent"]), "{:,.0f}"),
+            "by jets": _shown(_ratio(times["printed"], times["tent"]), "{:.1f}×"),
+            "by jets, corrected sign": _shown(_ratio(times["jets"], times["tent"]), "{:.1f}×"),
+            "by the definition": _shown(_ratio(times["definition"], times["tent"]), "{:.1f}×"),
+            **{f"MiB at {batch}": _shown(size / 2**20, "{:,.0f}") for batch, size in added.items()},
         }
     text = (
         "ReTTA's time against TENT's, on 64 images that are all kept, with random weights; medians "
@@ -117,9 +123,9 @@ def _score_matching(rows: Timings, machine: str) -> Table:
 def _checks(rows: Timings, machine: str) -> Table:
     lines = {
         row["network"]: {
-            "TENT's step, ms": f"{1000 * np.median(row['step']):,.1f}",
-            "its checks, ms": f"{1000 * np.median(row['checks']):.2f}",
-            "share": f"{100 * _ratio(row['checks'], row['step']):.1f} %",
+            "TENT's step, ms": _shown(1000 * np.median(row["step"]), "{:,.1f}"),
+            "its checks, ms": _shown(1000 * np.median(row["checks"]), "{:.2f}"),
+            "share": _shown(100 * _ratio(row["checks"], row["step"]), "{:.1f} %"),
         }
         for row in rows
     }
@@ -133,11 +139,11 @@ def _sweep(rows: Timings, machine: str) -> Table:
     for row in rows:
         differences = pd.Series(row["errors"]) - pd.Series(plain["errors"])
         lines[row["path"]] = {
-            "seconds": f"{row['seconds']:,.0f}",
-            "speed-up": f"{plain['seconds'] / row['seconds']:.2f}×",
-            "mean error, %": f"{np.mean(list(row['errors'].values())):.2f}",
-            "against plain": f"{differences.mean():+.2f}",
-            "worst stream": f"{differences.abs().max():.2f}",
+            "seconds": _shown(row["seconds"], "{:,.0f}"),
+            "speed-up": _shown(plain["seconds"] / row["seconds"], "{:.2f}×"),
+            "mean error, %": _shown(np.mean(list(row["errors"].values())), "{:.2f}"),
+            "against plain": _shown(differences.mean(), "{:+.2f}"),
+            "worst stream": _shown(differences.abs().max(), "{:.2f}"),
         }
     text = (
         f"AEA with {plain['network']} on {len(plain['errors'])} corruptions of {plain['images']:,} "

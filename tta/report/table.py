@@ -1,12 +1,14 @@
-"""Cells of text under a caption, as HTML, LaTeX, CSV and plain text."""
+"""Numbers and text under a caption, as HTML, LaTeX, CSV and plain text."""
 
 import html
+import math
 import re
 import shutil
 import textwrap
 import zlib
-from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -17,10 +19,12 @@ from pandas.io.formats.style import Styler
 from tta.errors import InputError
 from tta.files import atomic_write
 from tta.report.exhibits import attached, caption_html
+from tta.report.margins import Margin
 from tta.report.spreadsheet import to_csv
 
 QUOTED = "quoted"
 ABOVE, BELOW, COLLAPSED = "↑", "↓", "†"
+SEEDS, INTERVAL = "standard deviation over seeds", "half of the 95 % interval"
 
 _GREEK = {"α": "alpha", "β": "beta", "δ": "delta", "η": "eta", "λ": "lambda", "ρ": "rho"}
 _LATEX = str.maketrans(
@@ -33,15 +37,30 @@ _LATEX = str.maketrans(
     | {letter: f"$\\{name}$" for letter, name in _GREEK.items()}
     | {low: f"$_{k}$" for k, low in enumerate("₀₁₂₃₄₅₆₇₈₉")}
 )
-_NUMBER = r"[+−-]?\d+(?:\.\d+)?"
-_MEASURED = re.compile(rf"({_NUMBER})(?: ± ({_NUMBER}))?([{ABOVE}{BELOW}{COLLAPSED}]*)")
 _NO_LIMIT = 10_000  # on the width of text that goes to no terminal
-_NO_VALUE = ("–", "diverged")
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A number as a table shows it, with the digits that a CSV keeps."""
+
+    value: float
+    text: str
+    spread: float = math.nan
+    kind_of_spread: str = SEEDS
+    marks: str = ""
+
+    def __str__(self) -> str:
+        return self.text + self.marks
 
 
 @dataclass(frozen=True, repr=False)
 class Table:
-    """Cells of text under a caption. It displays itself in a notebook."""
+    """Cells under a caption. It displays itself in a notebook.
+
+    A cell may be given as text, a number or a `Margin`. Floats are shown by `formats`, which is
+    one format or one for each column. Afterwards `cells` has the text, and a CSV the numbers.
+    """
 
     cells: pd.DataFrame
     caption: str
@@ -50,6 +69,23 @@ class Table:
     best: frozenset[tuple[int, int]] = frozenset()  # the places of the cells to set in bold
     title: str = ""  # a page shows it above the cells
     folded: str = ""  # the end of the caption, which a page folds away
+    formats: str | Mapping[str, str] = "{:.1f}"
+    quantity: str = ""  # what the numbers are, for a CSV's headings
+    abbreviations: Mapping[Any, str] = field(default_factory=dict)  # of headings, but not in a CSV
+    entries: pd.DataFrame | None = None  # the cells, with their numbers
+
+    def __post_init__(self) -> None:
+        if self.entries is None:
+            entries = self.cells.astype(object)
+            for k, name in enumerate(entries.columns):
+                form = (
+                    self.formats
+                    if isinstance(self.formats, str)
+                    else self.formats.get(name, "{:.1f}")
+                )
+                entries.iloc[:, k] = [_entry(cell, form) for cell in entries.iloc[:, k]]
+            object.__setattr__(self, "entries", entries)
+            object.__setattr__(self, "cells", entries.map(str).rename(columns=self.abbreviations))
 
     def to_latex(
         self,
@@ -81,9 +117,11 @@ class Table:
 
         A column of numbers holds only numbers: a ± and any marks get columns beside it.
         """
+        assert self.entries is not None
         labels = self.cells.index.to_frame(index=False)
-        labels.columns = ["row", *(f"row {k + 2}" for k in range(labels.shape[1] - 1))]
-        parts = [_split(str(name), column) for name, column in self.cells.items()]
+        names = enumerate(self.cells.index.names, start=1)
+        labels.columns = [name or ("row" if k == 1 else f"row {k}") for k, name in names]
+        parts = [_for_csv(str(name), cells, self.quantity) for name, cells in self.entries.items()]
         content = to_csv(pd.concat([labels, *parts], axis=1))
         if path is not None:
             with atomic_write(Path(path)) as file:
@@ -139,24 +177,33 @@ class Table:
         return styler.format_index(as_text).format_index(as_text, axis=1)
 
 
-def _split(name: str, cells: pd.Series) -> pd.DataFrame:
-    texts = [str(cell) for cell in cells]
-    matches = [_MEASURED.fullmatch(text) for text in texts]
-    if not all(match or text in _NO_VALUE for match, text in zip(matches, texts, strict=True)):
-        return pd.DataFrame({name: texts})
-    rows = [
-        (_value(match[1]), _value(match[2]), match[3] or None)
-        if match
-        else (None, None, _why(text))
-        for match, text in zip(matches, texts, strict=True)
-    ]
-    frame = pd.DataFrame(rows, columns=[name, f"{name} ±", f"{name} note"])
-    return pd.concat([frame.iloc[:, :1], frame.iloc[:, 1:].dropna(axis=1, how="all")], axis=1)
+def _entry(cell: Any, form: str) -> Measured | str:
+    if isinstance(cell, Margin):
+        return Measured(cell.mean, cell.text(), cell.half_width, INTERVAL)
+    if isinstance(cell, Measured | str):
+        return cell
+    if pd.isna(cell) is True:
+        return Measured(math.nan, "–")
+    if isinstance(cell, Real) and not isinstance(cell, bool):
+        text = f"{cell:,}" if isinstance(cell, Integral) else form.format(cell)
+        return Measured(float(cell), re.sub("^-", "−", text))
+    return str(cell)
 
 
-def _value(text: str | None) -> float | None:
-    return float(text.replace("−", "-")) if text else None
+def _for_csv(name: str, cells: pd.Series, quantity: str) -> pd.DataFrame:
+    numbers = [cell for cell in cells if isinstance(cell, Measured)]
+    if not numbers:
+        return pd.DataFrame({name: list(cells)})
+    heading = f"{name} ({quantity})" if quantity else name
+    each = [cell if isinstance(cell, Measured) else Measured(math.nan, cell) for cell in cells]
+    columns: dict[str, list[Any]] = {heading: [_digits(cell.value) for cell in each]}
+    if spread := next((cell for cell in numbers if not math.isnan(cell.spread)), None):
+        columns[f"{name} ± ({spread.kind_of_spread})"] = [_digits(cell.spread) for cell in each]
+    notes = [str(cell) if math.isnan(cell.value) else cell.marks for cell in each]
+    if set(notes) - {"", "–"}:
+        columns[f"{name} (note)"] = [note.strip("–") for note in notes]
+    return pd.DataFrame(columns)
 
 
-def _why(text: str) -> str | None:
-    return None if text == "–" else text
+def _digits(value: float) -> float:
+    return float(f"{value:.6g}")

@@ -14,7 +14,7 @@ from tta.errors import InputError, require_known, some_of
 from tta.report import marks
 from tta.report.captions import caption, caption_of_columns, stand_in
 from tta.report.frames import Rows, errors, mean_errors
-from tta.report.table import COLLAPSED, QUOTED, Table
+from tta.report.table import COLLAPSED, QUOTED, Measured, Table
 from tta.runs.benchmark import Benchmark
 
 # At most five letters, so that sixteen columns fit a page.
@@ -81,13 +81,16 @@ def _by_corruption(
     frame, means, shown = errors(rows), mean_errors(rows), _METRICS[metric][1]
     by_cell = frame.groupby(["row", "corruption"], sort=False)
     error = _grid(by_cell.error.mean(skipna=False), frame)
-    cells = shown(error).map(_one_decimal)
-    cells += _grid(by_cell.collapsed.any(), frame).map(lambda lost: COLLAPSED if lost else "")
-    cells.insert(0, "mean", _means_text(means, metric))
-    if against is not None:
-        for label, column in cells.stack().index:
-            only = None if column == "mean" else column
-            cells.loc[label, column] += marks.difference_mark(rows, label, against, only)
+    collapsed = _grid(by_cell.collapsed.any(), frame)
+    cells = shown(error).map(_ours)
+    cells.insert(0, "mean", _means(means, metric))
+    for label, column in cells.stack().index:
+        only = None if column == "mean" else column
+        cells.at[label, column] = replace(
+            cells.at[label, column],
+            marks=(COLLAPSED if only and collapsed.at[label, only] else "")
+            + marks.difference_mark(rows, label, against, only),
+        )
     labels, tuning = marks.tuning_marks(rows)
     notes = _notes(frame, metric, against, tuning)
     shown_here = set(frame.corruption)
@@ -96,7 +99,7 @@ def _by_corruption(
         notes += " We average the quoted values, too, over the corruptions shown."
     best = marks.best_cells(error.assign(mean=means["mean"]))
     table = _beside(cells, quoted, 1, notes, caption(rows, benchmark), best, labels)
-    return replace(table, title=_title(metric.capitalize(), rows))
+    return replace(table, title=_title(metric.capitalize(), rows), quantity=f"{metric} in %")
 
 
 def _title(subject: str, rows: Rows) -> str:
@@ -117,7 +120,7 @@ def summary_table(
             "A summary needs the rows of each column. Label the runs (column, row), and pass "
             "`report.blocks(lab.records(runs))`."
         )
-    texts, error, frames = {}, {}, []
+    entries, error, frames = {}, {}, []
     named = {
         ", ".join(map(str, column)) if isinstance(column, tuple) else str(column): rows
         for column, rows in columns.items()
@@ -125,24 +128,27 @@ def summary_table(
     for name, rows in named.items():
         frames.append(errors(rows))
         means, collapsed = mean_errors(rows), frames[-1].groupby("row").collapsed.any()
-        texts[name], error[name] = _means_text(means, metric), means["mean"]
-        for label in rows:
-            if against is not None:
-                texts[name][label] += marks.difference_mark(rows, label, against)
-            if collapsed[label]:
-                texts[name][label] += COLLAPSED
+        error[name] = means["mean"]
+        entries[name] = {
+            label: replace(
+                mean,
+                marks=marks.difference_mark(rows, label, against)
+                + (COLLAPSED if collapsed[label] else ""),
+            )
+            for label, mean in _means(means, metric).items()
+        }
     order = list(dict.fromkeys(label for rows in columns.values() for label in rows))
-    cells = pd.DataFrame(texts).reindex(order).fillna("–")
+    cells = pd.DataFrame(entries).reindex(order)
     labels, tuning = marks.tuning_marks(*columns.values())
     notes = _notes(pd.concat(frames), metric, against, tuning)
     best = marks.best_cells(pd.DataFrame(error))
     table = _beside(cells, None, 1, notes, caption_of_columns(named), best, labels)
-    return replace(table, title=f"Mean {metric} over the corruptions")
+    return replace(table, title=f"Mean {metric} over the corruptions", quantity=f"{metric} in %")
 
 
-def _means_text(means: pd.DataFrame, metric: str) -> pd.Series:
-    values = _METRICS[metric][1](means["mean"]).map(_one_decimal)
-    return values + means["std"].map(lambda std: "" if math.isnan(std) else f" ± {std:.2f}")
+def _means(means: pd.DataFrame, metric: str) -> dict[Any, Measured]:
+    shown = _METRICS[metric][1]
+    return {label: _ours(shown(row["mean"]), row["std"], 1, 2) for label, row in means.iterrows()}
 
 
 def _notes(frame: pd.DataFrame, metric: str, against: str | None, tuning: str) -> str:
@@ -171,8 +177,8 @@ def spread_table(
         "Standard deviation of the error over seeds, in points, with n - 1 in the denominator; "
         "Mean is the mean of a row's deviations. One seed, or a diverged run, gives none."
     )
-    table = _beside(spread.map(_number, decimals=2), quoted, 2, notes, caption(rows, benchmark))
-    return replace(table, title=_title("Spread of the error", rows))
+    table = _beside(spread, quoted, 2, notes, caption(rows, benchmark))
+    return replace(table, title=_title("Spread of the error", rows), quantity="points of error")
 
 
 def mean_table(
@@ -199,34 +205,31 @@ def mean_table(
                     "column, or its own table."
                 )
     by_seed = frame.groupby(["row", columns, "seed"])[values].mean(skipna=False)
-    cells = by_seed.groupby(["row", columns]).apply(_mean_and_spread, decimals, spread)
-    cells = cells.unstack().reindex(index=frame.row.unique(), columns=frame[columns].unique())
+    entries: dict[Any, dict[Any, Measured]] = {column: {} for column in frame[columns].unique()}
+    for (label, column), seeds in by_seed.groupby(["row", columns]):
+        deviation = seeds.std() if spread else math.nan
+        entries[column][label] = _ours(seeds.mean(skipna=False), deviation, decimals, decimals)
+    cells = pd.DataFrame(entries).reindex(frame.row.unique())
     if spread and frame.seed.nunique() > 1:
         notes += " ± is the standard deviation over seeds."
     best = None
     if sign := _SIGN_OF_WORSE.get(values):
         means = by_seed.groupby(["row", columns]).mean(skipna=False).unstack()
         best = marks.best_cells(sign * means, decimals)
-    return replace(_beside(cells.fillna("–"), quoted, decimals, notes, setting, best), title=title)
-
-
-def _mean_and_spread(seeds: pd.Series, decimals: int, spread: bool) -> str:
-    if seeds.isna().any():
-        return "diverged"
-    deviation = f" ± {_number(seeds.std(), decimals)}" if spread and len(seeds) > 1 else ""
-    return _number(seeds.mean(), decimals) + deviation
+    return replace(_beside(cells, quoted, decimals, notes, setting, best), title=title)
 
 
 def _grid(values: pd.Series, frame: pd.DataFrame) -> pd.DataFrame:
     return values.unstack().reindex(index=frame.row.unique(), columns=frame.corruption.unique())
 
 
-def _one_decimal(error: float) -> str:
-    return "diverged" if math.isnan(error) else f"{error:.1f}"
-
-
-def _number(value: float, decimals: int) -> str:
-    return "–" if math.isnan(value) else f"{value:.{decimals}f}".replace("-", "−")
+def _ours(
+    value: float, deviation: float = math.nan, decimals: int = 1, decimals_of_deviation: int = 1
+) -> Measured:
+    if math.isnan(value):
+        return Measured(value, "diverged")
+    spread = "" if math.isnan(deviation) else f" ± {deviation:.{decimals_of_deviation}f}"
+    return Measured(value, f"{value:.{decimals}f}{spread}".replace("-", "−"), deviation)
 
 
 def _beside(
@@ -241,23 +244,27 @@ def _beside(
     """`best` names cells of `ours`, and `labels` renames some of its rows."""
     cells = ours.rename_axis(index=None, columns=None)
     if quoted is not None:
-        theirs = (
-            quoted.reindex(columns=ours.columns).dropna(how="all").map(_number, decimals=decimals)
-        )
+        theirs = quoted.reindex(columns=ours.columns).dropna(how="all")
         lines = {}
         for label in ours.index:
             lines[label, "ours"] = ours.loc[label]
             if label in theirs.index:
                 lines[label, QUOTED] = theirs.loc[label]
         cells = pd.DataFrame(lines).T.rename_axis(columns=None)
-        lacking = "; – marks a value that we lack" if cells.eq("–").any(axis=None) else ""
+        lacking = "; – marks a value that we lack" if cells.isna().any(axis=None) else ""
         notes += f" Quoted rows are the paper's, on its own images{lacking}."
     places = set()
     for label, column in best or ():
         row = cells.index.get_loc(label if quoted is None else (label, "ours"))
         places.add((row, cells.columns.get_loc(column)))
-    cells, text = cells.rename(index=labels, columns=_header), f"{notes} {setting}".strip()
-    return Table(cells, text, best=frozenset(places), folded=setting)
+    return Table(
+        cells.rename(index=labels or {}),
+        f"{notes} {setting}".strip(),
+        best=frozenset(places),
+        folded=setting,
+        formats=f"{{:.{decimals}f}}",
+        abbreviations={name: _header(name) for name in cells.columns},
+    )
 
 
 def _header(name: object) -> str:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from html import escape
 from typing import Any
 
@@ -11,8 +11,9 @@ import pandas as pd
 
 from tta.report.captions import stand_in
 from tta.report.claims import Claim
+from tta.report.evidence import SAME_DATA, Unadapted, grade, why_no_sizes
 from tta.report.prose import signed
-from tta.report.table import Table
+from tta.report.table import INTERVAL, Measured, Table
 
 FINDINGS = "energy-tta/findings"  # a key in the metadata of a cell's output
 _HOW_TO_READ = (
@@ -37,6 +38,9 @@ class Finding:
     unit: str = "points"
     p_value: float = 1.0
     gated: bool = False
+    passes_gate: bool = False
+    evidence: str | None = None
+    limit: str = ""
     margin_text: str = "–"
     setting: str = "No runs"
     page: str = ""  # these two are filled in by the book
@@ -58,6 +62,9 @@ class Finding:
             reason=claim.reason,
             p_value=claim.p_value,
             gated=claim.gate is not None,
+            passes_gate=not claim.reasons_not_tested(),
+            evidence=claim.evidence,
+            limit=claim.limit,
             margin_text=ours.text(claim.unit),
             setting=f"{stand_in(ours.records)}, {ours.seeds_text}, at {scale} scale",
         )
@@ -108,6 +115,8 @@ def _row(found: Finding, letter: str, linked: bool) -> str:
     else:
         attributes, name = f' id="{found.anchor}"', f"{found.claim}. {escape(found.part)}"
         below = ""
+    if found.evidence:
+        below = f"Evidence: {found.evidence}. {below}"
     if found.primary:
         name, below = f"<b>{name}</b>", f"Primary part. {below}"
     kind = found.verdict.replace(" ", "-")
@@ -131,30 +140,46 @@ class _Verdicts(Table):
         return {}, {FINDINGS: [asdict(found) for found in self.findings]}
 
 
-def verdicts(scale: str, *claims: Claim) -> Table:
+def verdicts(scale: str, *claims: Claim, unadapted: Sequence[Unadapted] = ()) -> Table:
     """Each claim with the paper's margin and ours, its verdict, and the evidence for that.
+
+    A claim with a gate is graded by how near its runs are to the paper's. On weights that are not
+    the paper's, sizes are compared only if `unadapted` has Source's records on those weights,
+    paired with the paper's unadapted errors, and the two are close.
 
     A page that was changed gets only our margins.
     """
     runs = (record.run for claim in claims for record in claim.margin.records)
     if changed := next((run.changed for run in runs if run.changed), None):
-        margins = [{"Comparison": c.text, "Ours": c.margin.text(c.unit)} for c in claims]
+        margins = [{"Comparison": c.text, "Ours": c.margin, "Unit": c.unit} for c in claims]
         return Table(
             pd.DataFrame(margins, index=[str(claim.number) for claim in claims]),
             f"Not the book's setting: {changed}. So these margins give no verdict on a paper.",
             prose=True,
         )
-    findings = [Finding.of(claim, scale) for claim in claims]
+    findings = [Finding.of(_graded(claim, unadapted), scale) for claim in claims]
     letters, notes = _lettered(findings)
     lines = [
         {
             "Claim": found.part,
-            "Paper": found.published_text,
-            "Ours": found.margin_text,
+            "Paper": Measured(
+                math.nan if found.published is None else found.published, found.published_text
+            ),
+            "Ours": Measured(
+                claim.margin.mean, found.margin_text, claim.margin.half_width, INTERVAL
+            ),
             "Verdict": f"{found.verdict} ({scale}, {letter})",
+            "Evidence": found.evidence or "–",
             "Note": found.reason,
         }
-        for found, letter in zip(findings, letters, strict=True)
+        for claim, found, letter in zip(claims, findings, letters, strict=True)
     ]
     cells = pd.DataFrame(lines, index=[str(claim.number) for claim in claims])
     return _Verdicts(cells, f"{_HOW_TO_READ} {notes}", True, findings)
+
+
+def _graded(claim: Claim, unadapted: Sequence[Unadapted]) -> Claim:
+    records = claim.margin.records
+    evidence = grade(claim.number, records) if claim.gate else None
+    why = why_no_sizes(records, unadapted) if evidence == SAME_DATA else ""
+    return replace(claim, evidence=evidence, direction_only=why)

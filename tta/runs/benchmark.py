@@ -14,15 +14,16 @@ from tta.adapter.normalisation import carried_by
 from tta.data.corruptions import CORRUPTIONS, HELD_OUT
 from tta.data.dataset import Dataset
 from tta.data.datasets import DATASETS
+from tta.data.own_folder import OwnFolder
 from tta.data.shifts import CLEAN, MIXED, Origin, Shift
 from tta.data.streams import Order, Stream
 from tta.errors import InputError, explain, require_known
-from tta.inputs import own_folder
+from tta.inputs import benchmark_folder
 from tta.inputs.model_names import resolve
-from tta.inputs.own_folder import OwnFolder
+from tta.inputs.preprocessing import Cropping
 from tta.methods.options import in_turn
 from tta.models.recipes import Recipe
-from tta.runs.model_spec import ModelSpec, named_model, own_model
+from tta.runs.model_spec import ModelSpec, named_model, own_model, preprocessing_of
 from tta.runs.probes import PROBES
 from tta.runs.run import Frozen, MethodSpec, Probe, Run, TunedRate, choose_for_run, setting_of
 from tta.snapshot import Snapshot
@@ -88,7 +89,11 @@ class Benchmark(Frozen):
             changes["model"] = resolve(changes["model"])
         if "dataset" in changes and _is_folder(changes["dataset"]):
             root = Path(changes["dataset"]).expanduser().absolute()
-            whole = {"images": own_folder.count(root), "origin": "regenerated", "passes": None}
+            whole = {
+                "images": benchmark_folder.count(root),
+                "origin": "regenerated",
+                "passes": None,
+            }
             changes = whole | changes | {"dataset": root, "whole_folder": "images" not in changes}
         elif changes.keys() & {"dataset", "images"}:
             changes["whole_folder"] = False
@@ -208,8 +213,10 @@ class Benchmark(Frozen):
             side = self._side_of_folder(root) if root else facts.side
             model, shape = own_model(self.model, side, self.mean, self.std, facts)
         if root:
-            side = self.size or shape.side
-            folder = own_folder.scan(root, shape.classes, self.class_names, side, self.white)
+            cropping = Cropping.of(self._preprocessing(), (self.size or shape.side,) * 2)
+            folder = benchmark_folder.scan(
+                root, shape.classes, self.class_names, cropping, self.white
+            )
             return _Subject(model, folder.name, folder.facts, folder)
         if shape.classes != facts.outputs:
             raise InputError(
@@ -218,9 +225,16 @@ class Benchmark(Frozen):
             )
         return _Subject(model, str(self.dataset), facts)
 
+    def _preprocessing(self) -> Mapping[str, Any]:
+        return (
+            preprocessing_of(self.model) if isinstance(self.model, str) else carried_by(self.model)
+        )
+
     def _side_of_folder(self, root: Path) -> int:
         carried = carried_by(self.model).get("input_size")
-        return self.size or (carried[-1] if carried else own_folder.usual_side(root, self.white))
+        return self.size or (
+            carried[-1] if carried else benchmark_folder.usual_side(root, self.white)
+        )
 
     def _method(self, method: str | OwnMethod, options: Any, subject: "_Subject") -> MethodSpec:
         source = subject.model.source

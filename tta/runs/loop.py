@@ -1,7 +1,7 @@
 """One run to one record: load, adapt, score. Labels are seen only after the method has answered."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -9,44 +9,29 @@ from torch import Tensor
 
 from tta.adapter.adapter import Adapter
 from tta.data.clean import clean_set
-from tta.data.images import LabelledImages, to_input
-from tta.data.streams import Batch, in_stored_order
-from tta.files import short_hash
+from tta.data.images import to_input
+from tta.data.streams import Batch
 from tta.hardware import choose_device, choose_precision, exact_arithmetic
-from tta.methods.source import Source
 from tta.models.checkpoints import SourceModel
 from tta.runs.behaviour import behaviour_of
-from tta.runs.online import Step, online
 from tta.runs.probing import Prober
 from tta.runs.progress import Progress
 from tta.runs.provenance import environment
 from tta.runs.record import Provenance, Record
 from tta.runs.run import Run
-from tta.runs.scoring import Tally, image_scores, score
+from tta.runs.scoring import Scores
 from tta.runs.segmentation import PixelScores
-from tta.runs.source_logits import reordered
+from tta.runs.step import take_step
 from tta.runs.workspace import Workspace
 
 _CLEAN_IMAGES = 2000  # EATA's count
 _WITHOUT_BRANCHES = ("source", "bn", "tent", "shot", "conjugate_pl", "aea")
 
 
-@exact_arithmetic()
 def execute(run: Run, workspace: Workspace, deadline: float = math.inf) -> Record:
     """It continues from any saved progress, and raises `Paused` once `deadline` has passed."""
-    # Load.
     device, source = device_of(run, workspace), workspace.load_model(run.model)
     precision = choose_precision(workspace.precision, device, source.model)
-    # In bfloat16 only score matching still needs float32, and TF32 hardly turns its gradient.
-    if tf32 := precision == "bfloat16":
-        torch.backends.cudnn.allow_tf32 = True
-    cudnn = f"deterministic, {'with' if tf32 else 'without'} TF32"
-    provenance = Provenance(
-        weights=source.weights,
-        clean_error=source.clean_error,
-        cudnn=cudnn if device.type == "cuda" else None,
-        **environment(device, precision),
-    )
     concerns: list[str] = []
     adapter = Adapter(
         source.model.to(device),
@@ -58,39 +43,49 @@ def execute(run: Run, workspace: Workspace, deadline: float = math.inf) -> Recor
         _clean_images(run, source, workspace),
         _classes(run, workspace),
         on_concern=concerns.append if run.watched else None,
+        checks_images=False,  # they are made from bytes here, and a check would make a GPU wait
+        may_replay=_can_be_replayed(run),
     )
-    adapter._checks_images = False
-    adapter._may_replay = _can_be_replayed(run)
-    facts, behaviour = run.shift.facts, behaviour_of(run)
-    prober, tally = Prober(run, adapter, source, workspace.data_for(run.shift)), Tally()
-    pixels = PixelScores(facts.classes) if facts.dense else None
-    progress = Progress(workspace.progress(run.key), adapter, behaviour, tally, prober, pixels)
+    pixels = PixelScores(run.shift.facts.classes) if run.shift.facts.dense else None
+    scores, diverged = Scores(run.batches_per_part, pixels), False
+    prober = Prober(run, adapter, source, workspace.data_for(run.shift))
+    progress = Progress(workspace.progress(run.key), adapter, behaviour_of(run), scores, prober)
 
-    # Adapt. The steps are taken one by one, as the scoring asks for them.
-    if _same_for_every_seed(run, workspace):
-        steps = prober.between(_of_source(run, workspace, adapter, source, provenance))
-    else:
+    # In bfloat16 only score matching still needs float32, and TF32 hardly turns its gradient.
+    with exact_arithmetic(tf32_convolutions=precision == "bfloat16"):
         done = progress.resume()
-        steps = steps_of(adapter, source, device, _batches(run, workspace, done))
-        if present := run.classes:  # logit k is then for the kth of them
-            steps = (step._replace(labels=np.searchsorted(present, step.labels)) for step in steps)
-        if run.watched:
-            steps = (step._replace(log=step.log | {"warned": len(concerns)}) for step in steps)
-        steps = prober.between(steps, done)
-        if not run.timed_on:  # its time or memory is that of an unbroken run
-            steps = progress.between(steps, deadline)
+        prober.measure(done)
+        for images, labels in _batches(run, workspace, skip=done):
+            step = take_step(adapter, to_input(images, source.mean, source.std, device))
+            if diverged := step.diverged:
+                break
+            if run.watched:
+                step.log["warned"] = len(concerns)
+            # With `classes`, logit k is for the kth of them.
+            scores.add(step, np.searchsorted(run.classes, labels) if run.classes else labels)
+            if not run.timed_on:  # its time or memory is that of an unbroken run
+                progress.save_if_due(deadline)
+            prober.measure(len(scores.rows))
 
-    # Score.
-    columns, diverged = score(steps, pixels or image_scores, run.batches_per_part, tally)
     return Record(
         run=run,
         diverged=diverged,
-        provenance=provenance,
-        batches=columns,
+        provenance=_provenance(source, device, precision),
+        batches=scores.columns,
         probed=prober.probed or None,
         probed_without=prober.without or None,
         pictures=_pictures(run, workspace, pixels) if pixels and not diverged else None,
-        behaviour=behaviour,
+        behaviour=progress.behaviour,
+    )
+
+
+def _provenance(source: SourceModel, device: torch.device, precision: str) -> Provenance:
+    cudnn = f"deterministic, {'with' if precision == 'bfloat16' else 'without'} TF32"
+    return Provenance(
+        weights=source.weights,
+        clean_error=source.clean_error,
+        cudnn=cudnn if device.type == "cuda" else None,
+        **environment(device, precision),
     )
 
 
@@ -111,13 +106,6 @@ def _can_be_replayed(run: Run) -> bool:
 def device_of(run: Run, workspace: Workspace) -> torch.device:
     device = choose_device(workspace.device)
     return choose_device(run.timed_on) if run.timed_on and run.timed_on != device.type else device
-
-
-def steps_of(
-    adapter: Adapter, source: SourceModel, device: torch.device, batches: Iterable[Batch]
-) -> Iterator[Step]:
-    ready = ((to_input(x, source.mean, source.std, device), labels) for x, labels in batches)
-    return (steps["only"] for steps in online({"only": adapter}, ready))
 
 
 def _classes(run: Run, workspace: Workspace) -> list[int] | None:
@@ -144,28 +132,6 @@ def _batches(run: Run, workspace: Workspace, skip: int = 0) -> Iterator[Batch]:
     for shift in run.shifts[passes:]:
         yield from run.stream.batches(shift.load(workspace.data_for(shift)), run.seed, skip)
         skip = 0
-
-
-def _same_for_every_seed(run: Run, workspace: Workspace) -> bool:
-    """Whether it is the unadapted model on one whole test set, which is in memory."""
-    if run.method.choice.method is not Source or run.sequence or run.timed_on or run.classes:
-        return False
-    test_set = run.shift.load(workspace.data_for(run.shift))
-    whole = isinstance(test_set, LabelledImages) and run.stream.images == len(test_set)
-    return whole and not run.shift.facts.dense
-
-
-def _of_source(
-    run: Run, workspace: Workspace, adapter: Adapter, source: SourceModel, provenance: Provenance
-) -> Iterator[Step]:
-    what = repr(
-        (run.model.source, run.shift, run.stream.batch_size, run.method.revision, provenance)
-    )
-    cache = workspace.source_logits / f"{short_hash(what)}.npz"
-    test_set = run.shift.load(workspace.data_for(run.shift))
-    batches = in_stored_order(test_set, len(test_set), run.stream.batch_size)
-    steps = steps_of(adapter, source, device_of(run, workspace), batches)
-    return reordered(cache, steps, test_set.labels, run)
 
 
 def _pictures(run: Run, workspace: Workspace, pixels: PixelScores) -> dict[str, str] | None:

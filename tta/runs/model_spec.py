@@ -1,7 +1,9 @@
 """A run's model: from a name or a module to the description that enters the run's key."""
 
 import functools
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from pydantic import BaseModel, ConfigDict, Field
@@ -48,6 +50,18 @@ def named_model(name: str) -> tuple[ModelSpec, Shape]:
     else:
         dataset = DATASETS[CHECKPOINTS[name].dataset if name in CHECKPOINTS else "imagenet"]
     return ModelSpec(name=name, source=source), Shape(dataset.classes, dataset.side)
+
+
+def preprocessing_of(name: str) -> Mapping[str, Any]:
+    """What a named model's weights carry, known without loading them."""
+    source = named_model(name)[0].source
+    return _timm_config(source.timm_name) if isinstance(source, Pretrained) else {}
+
+
+@functools.cache
+def _timm_config(name: str) -> Mapping[str, Any]:
+    with torch.random.fork_rng(devices=[]):
+        return carried_by(from_timm(name, pretrained=False))
 
 
 @functools.cache

@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +12,6 @@ from tta.data.folders import ImageFolder
 from tta.data.images import to_input
 from tta.data.streams import in_stored_order
 from tta.models.checkpoints import SourceModel
-from tta.runs.online import Step
 from tta.runs.probes import PROBES, CleanAndCorrupted, Columns, Outputs, without_each_part
 from tta.runs.run import Run
 
@@ -26,13 +24,8 @@ class Prober:
         self.probed: Columns = defaultdict(list)
         self.without: dict[str, list[list[float]]] = defaultdict(list)
 
-    def between(self, steps: Iterator[Step], done: int = 0) -> Iterator[Step]:
-        self._measure(done)
-        for batches, step in enumerate(steps, start=done + 1):
-            yield step
-            self._measure(batches)
-
-    def _measure(self, batches: int) -> None:
+    def measure(self, batches: int) -> None:
+        """Take the probe, if one is due after so many batches."""
         probe, sides = self.run.probe, CleanAndCorrupted(partial(self._look, batches))
         if not (probe and batches in probe.after):
             return

@@ -2,8 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +13,8 @@ from tta.adapter.saved_state import require_whole, sealed
 from tta.errors import InputError, note
 from tta.files import atomic_write, exclusive
 from tta.runs.behaviour import alike, resumes_exactly
-from tta.runs.online import Step
 from tta.runs.probing import Prober
-from tta.runs.scoring import Tally
-from tta.runs.segmentation import PixelScores
+from tta.runs.scoring import Scores
 
 SAVE_EVERY = 300.0  # seconds
 
@@ -31,21 +28,19 @@ class Progress:
     path: Path
     adapter: Adapter
     behaviour: list[float] | None
-    tally: Tally
+    scores: Scores
     prober: Prober
-    pixels: PixelScores | None
+    saved_at: float = field(default_factory=time.time)
+    can_save: bool = True
 
-    def between(self, steps: Iterator[Step], deadline: float) -> Iterator[Step]:
-        """The same steps. It saves after one is scored, and before any probe of it."""
-        saved_at, can_save = time.time(), True
-        for step in steps:
-            yield step
-            now = time.time()
-            if can_save and (now > deadline or now >= saved_at + SAVE_EVERY):
-                can_save = self._save()
-                if can_save and now > deadline:
-                    raise Paused
-                saved_at = time.time()
+    def save_if_due(self, deadline: float) -> None:
+        """Every few minutes; and at the `deadline`, when it also raises `Paused`."""
+        now = time.time()
+        if self.can_save and (now > deadline or now >= self.saved_at + SAVE_EVERY):
+            self.can_save = self._save()
+            if self.can_save and now > deadline:
+                raise Paused
+            self.saved_at = time.time()
 
     def resume(self) -> int:
         """Take up the saved state, if there is one that fits; and say how many batches it has."""
@@ -59,13 +54,13 @@ class Progress:
         except Exception:  # a damaged file can raise any kind
             note(f"{self.prober.run} starts again: its saved state is damaged or no longer fits.")
             return 0
-        self.tally.rows += state["rows"]
-        self.tally.answers = state["answers"].numpy()
+        self.scores.rows += state["rows"]
+        self.scores.answers = state["answers"].numpy()
         self.prober.probed.update(state["probed"])
         self.prober.without.update(state["without"])
-        if self.pixels:
-            self.pixels.confusion, self.pixels.last = (x.numpy() for x in state["pixels"])
-        return len(self.tally.rows)
+        if pixels := self.scores.pixels:
+            pixels.confusion, pixels.last = (x.numpy() for x in state["pixels"])
+        return len(self.scores.rows)
 
     def _require_same_arithmetic(self, state: dict[str, Any]) -> None:
         then, now = state["behaviour"], self.behaviour
@@ -80,16 +75,18 @@ class Progress:
         except InputError as error:  # a user's method may keep something that has no file form
             note(f"Warning: {self.prober.run} could not continue after a stop. {error}")
             return False
-        pixels = [self.pixels.confusion, self.pixels.last] if self.pixels else []
+        pixels = self.scores.pixels
         state = {
             "adapter": adapter,
             "precision": self.adapter.precision,
             "behaviour": self.behaviour,
-            "rows": _plain(self.tally.rows),
-            "answers": torch.from_numpy(self.tally.answers),
+            "rows": _plain(self.scores.rows),
+            "answers": torch.from_numpy(self.scores.answers),
             "probed": _plain(self.prober.probed),
             "without": _plain(self.prober.without),
-            "pixels": [torch.from_numpy(x) for x in pixels],
+            "pixels": [
+                torch.from_numpy(x) for x in ([pixels.confusion, pixels.last] if pixels else [])
+            ],
         }
         with exclusive(self.path), atomic_write(self.path) as file:
             torch.save(sealed(state), file)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tta.data.corruptions import CORRUPTIONS, FAMILIES
+from tta.data.corruptions import FAMILIES
 from tta.data.datasets import DATASETS
 from tta.runs.benchmark import Benchmark
 
@@ -296,44 +296,25 @@ BENCHMARKS: dict[str, Scales] = {
 }
 
 _GAUSSIAN = {"corruptions": ("gaussian_noise",)}
-_SCATTER = {"corruptions": ("contrast", "jpeg_compression")}
-_ZOOM_FOG = {"corruptions": ("zoom_blur", "fog")}
 
 
-def _budgets(
-    seed: int, few: tuple[str, ...], short: int, long: int, many: int
-) -> dict[str, dict[str, Any]]:
-    one = (seed,)
-    budgets: dict[str, dict[str, Any]] = {
-        "baseline": {"seeds": one},
-        "short": {"seeds": one, "images": short},
-        "sweep": {"seeds": one, "corruptions": few},
-        "grid": {"seeds": one, "corruptions": few[:2]},
-        "costly": {"seeds": one, "corruptions": few, "images": short},
-        "few_batches": {"seeds": one, "corruptions": few, "images": max(short // 8, 64)},
-        "brief": {"seeds": one, "corruptions": few, "images": max(short * 3 // 4, 64)},
-        "frames": {"seeds": one, "corruptions": few, "images": max(short // 4, 64)},
-        "first_images": {"seeds": one, "corruptions": CORRUPTIONS, "images": 64},
+def _budgets(seed: int, few: tuple[str, ...], half: int, many: int) -> dict[str, dict[str, Any]]:
+    return {
+        "baseline": {"seeds": (seed,)},
+        "sweep": {"seeds": (seed,), "corruptions": few},
         "spread": {"corruptions": few},
+        "match": {"corruptions": few, "images": half},
         "many_seeds": {"seeds": tuple(range(seed, seed + many))},
-        "half": {"images": long},
-        "match": {"corruptions": few, "images": long},
         "curve": _GAUSSIAN,
-        "picture": {"seeds": one, **_GAUSSIAN},
-        "scatter": {"images": short, **_SCATTER},
-        "zoom_fog": _ZOOM_FOG,
+        "picture": {"seeds": (seed,), **_GAUSSIAN},
     }
-    older_names = {"costliest": budgets["few_batches"], "glimpse": budgets["first_images"]}
-    return budgets | older_names
 
 
-_REDUCED = _budgets(2022, _FOUR, short=2560, long=5120, many=20)
+_REDUCED = _budgets(2022, _FOUR, half=5120, many=20)
 
 BUDGETS: dict[str, dict[str, dict[str, Any]]] = {
-    "smoke": _budgets(0, _FOUR[:2], short=64, long=128, many=2),
+    "smoke": _budgets(0, _FOUR[:2], half=128, many=2),
     "reduced": _REDUCED,
-    "paper": {name: {} for name in _REDUCED}
-    | {"curve": _GAUSSIAN, "picture": _REDUCED["picture"]}
-    | {"scatter": _SCATTER, "zoom_fog": _ZOOM_FOG},
+    "paper": {name: _REDUCED[name] if name in ("curve", "picture") else {} for name in _REDUCED},
 }
 """The part of a benchmark that each kind of experiment gets."""

@@ -1,7 +1,6 @@
-"""Choosing learning rates on held-out corruptions, on a grid that widens at need."""
+"""Choosing a benchmark's learning rates and other options on held-out corruptions."""
 
 import itertools
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,12 +9,9 @@ from tta.data.corruptions import HELD_OUT
 from tta.data.datasets import DATASETS
 from tta.errors import InputError
 from tta.runs.benchmark import Benchmark
+from tta.runs.rates import Trials, best_rates, first_grid, grid_between
 from tta.runs.record import Record
 from tta.runs.run import Run, TunedRate
-
-RATES = (1e-6, 3e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
-_BETWEEN = tuple(float(f"{digit}e{power}") for power in range(-6, 1) for digit in (2, 5))
-_EITHER_SIDE = 2  # rates in the first grid, round the method's default
 
 Contenders = Mapping[str, tuple[Any, Mapping[str, Any]]]  # by label: a method and its options
 Grid = dict[tuple[str, float], list[Run]]  # by label and rate
@@ -24,21 +20,17 @@ Tried = dict[tuple[str, float], list[Record]]
 
 @dataclass(frozen=True)
 class Tuning:
-    """A grid's runs, by label and rate, and each label's best options.
+    """The `records` of the grid, by label and rate, and each label's `best` options."""
 
-    While records are missing, `best` is empty and `runs` goes only as far as can be known.
-    """
-
-    runs: Grid
+    records: Tried
     best: dict[str, dict[str, float]]
     contenders: Contenders
 
     def runs_on(self, benchmark: Benchmark) -> dict[str, list[Run]]:
-        """Each label's runs with its best options; none while `best` is empty."""
+        """Each label's runs with its best options."""
         return {
             label: benchmark.runs(method, **{**options, **self.best[label]})
             for label, (method, options) in self.contenders.items()
-            if label in self.best
         }
 
 
@@ -46,43 +38,31 @@ def tuning(
     benchmark: Benchmark,
     contenders: Contenders,
     start: tuple[float, float] | None,
-    find: Callable[[Grid], Tried | None],
+    find: Callable[[Grid], Tried],
     refine: bool = False,
 ) -> Tuning:
-    """Every contender gets the same grid. `find` gives a grid's records, or None."""
-    held_out = _held_out(benchmark)
-    low, high = _first_grid(held_out, contenders, start)
-    while True:
-        grid = {
-            (label, lr): held_out.runs(method, **{**options, "lr": lr})
-            for label, (method, options) in contenders.items()
-            for lr in RATES[low : high + 1]
-        }
-        if not (tried := find(grid)):
-            return Tuning(grid, {}, contenders)
-        best = {label: _best_rate(label, tried) for label in contenders}
-        at_lowest = [label for label in contenders if best[label] == RATES[low]]
-        lower = low > 0 and any(not _is_level(label, tried) for label in at_lowest)
-        higher = high < len(RATES) - 1 and RATES[high] in best.values()
-        if not (lower or higher):
-            break
-        low, high = low - 1 if lower else low, high + 1 if higher else high
-    if refine:
-        for label, (method, options) in contenders.items():
-            for lr in _halfway_to_neighbours(best[label]):
-                grid[label, lr] = held_out.runs(method, **{**options, "lr": lr})
-        if not (tried := find(grid)):
-            return Tuning(grid, {}, contenders)
-    chosen: dict[str, dict[str, float]] = {
-        label: {"lr": _as_tuned(_best_rate(label, tried), benchmark, *contenders[label])}
-        for label in contenders
+    """`find` gives the records of some runs."""
+    held_out, first = _held_out(benchmark), {}
+    tried: Tried = {}
+    for label, (method, options) in contenders.items():
+        resolved = held_out.runs(method, **options)[0].method.options
+        if "lr" not in resolved:
+            raise InputError(f"{label} has no learning rate to tune. Run it as it is.")
+        first[label] = grid_between(*sorted(start)) if start else first_grid(resolved["lr"])
+
+    def runs_at(label: str, lr: float) -> list[Run]:
+        method, options = contenders[label]
+        return held_out.runs(method, **{**options, "lr": lr})
+
+    def scores(trials: Trials) -> list[float]:
+        tried.update(find({trial: runs_at(*trial) for trial in trials}))
+        return [_mean_score(tried[trial]) for trial in trials]
+
+    best: dict[str, dict[str, float]] = {
+        label: {"lr": _as_tuned(lr, benchmark, *contenders[label])}
+        for label, lr in best_rates(first, scores, refine).items()
     }
-    return Tuning(grid, chosen, contenders)
-
-
-def _halfway_to_neighbours(lr: float) -> list[float]:
-    """With these, no step from `lr` is over a factor of two."""
-    return [rate for rate in _BETWEEN if lr / 2.01 < rate < 2.01 * lr]
+    return Tuning(tried, best, contenders)
 
 
 def best_options(
@@ -140,43 +120,6 @@ def _held_out(benchmark: Benchmark) -> Benchmark:
     own = set(benchmark.corruptions) <= set(HELD_OUT)
     corruptions = benchmark.corruptions if own else HELD_OUT
     return benchmark.replace(corruptions=corruptions, seeds=benchmark.seeds[:1])
-
-
-def _first_grid(
-    benchmark: Benchmark, contenders: Contenders, start: tuple[float, float] | None
-) -> tuple[int, int]:
-    """The places in `RATES` of its lowest rate and its highest."""
-    defaults = []
-    for label, (method, options) in contenders.items():
-        resolved = benchmark.runs(method, **options)[0].method.options
-        if "lr" not in resolved:
-            raise InputError(f"{label} has no learning rate to tune. Run it as it is.")
-        defaults.append(_place(resolved["lr"]))
-    if start:
-        return _place(min(start)), _place(max(start))
-    return max(min(defaults) - _EITHER_SIDE, 0), min(max(defaults) + _EITHER_SIDE, len(RATES) - 1)
-
-
-def _place(lr: float) -> int:
-    lr = max(lr, RATES[0])
-    return min(range(len(RATES)), key=lambda k: abs(math.log(RATES[k] / lr)))
-
-
-def _best_rate(label: str, tried: Tried) -> float:
-    """Of equals, the lowest."""
-    scores = _scores_by_rate(label, tried)
-    return max(scores, key=scores.__getitem__)
-
-
-def _is_level(label: str, tried: Tried) -> bool:
-    """Whether its two lowest rates work and tie. They then change too little to try a lower one."""
-    scores = list(_scores_by_rate(label, tried).values())
-    return len(scores) > 1 and scores[0] == scores[1] > 0
-
-
-def _scores_by_rate(label: str, tried: Tried) -> dict[float, float]:
-    """From the lowest rate to the highest."""
-    return {lr: _mean_score(records) for (of, lr), records in sorted(tried.items()) if of == label}
 
 
 def _mean_score(records: Sequence[Record]) -> float:

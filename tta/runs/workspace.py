@@ -36,10 +36,6 @@ class Workspace:
         """For work in progress. Deleting it loses no result."""
         return self.results / ".work"
 
-    @property
-    def source_logits(self) -> Path:
-        return self.scratch / "source_logits"
-
     def data_for(self, shift: Shift) -> Path:
         """Where its images are kept. Those of a user's own folder go with the results."""
         return self.scratch / "images" if shift.folder else self.data

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from tta.adapter.adapter import Adapter, adapt
 from tta.adapter.batches import check_batch
-from tta.adapter.registry import METHODS
+from tta.adapter.registry import METHODS, choose
 from tta.adapter.undo import Undo
 from tta.data.images import to_input
 from tta.errors import AdaptationWarning, InputError, require_known
@@ -73,8 +73,11 @@ def measure(lab: Lab, parts: Sequence[str], rounds: int, output: Path) -> None:
             file.write(json.dumps({"format": FORMAT, "parts": stored}).encode() + b"\n")
 
 
-def _as_in_a_run(adapter: Adapter, batch: Tensor) -> Adapter:
-    adapter._may_replay, adapter._checks_images, adapter._on_concern = True, False, None
+def _as_in_a_run(model: nn.Module, method: str, precision: str, batch: Tensor) -> Adapter:
+    choice = choose(method, "ttab", {})
+    adapter = Adapter(
+        model, choice, 0, precision, None, None, None, checks_images=False, may_replay=True
+    )
     for _ in range(3):  # the third records the graph
         adapter(batch)
     return adapter
@@ -124,12 +127,10 @@ class Workload:
             if self.bfloat16:
                 contenders[method, "plain, with two lines"] = plain_adapter(model, method, True)
             for precision in self.precisions:
-                adapter = partial(adapt, model, method, "ttab", precision=precision)
-                contenders[method, precision] = adapter()
+                contenders[method, precision] = adapt(model, method, "ttab", precision=precision)
                 if self.device.type == "cuda":
-                    contenders[method, f"{precision}, replayed"] = _as_in_a_run(
-                        adapter(), batches[0]
-                    )
+                    replayed = _as_in_a_run(model, method, precision, batches[0])
+                    contenders[method, f"{precision}, replayed"] = replayed
         auto = choose_precision("auto", self.device, model)
         return [
             {"network": network, "method": method, "path": path, "auto": path == auto, "seconds": s}
