@@ -17,6 +17,7 @@ dependencies:
   - pydantic>=2.10
   - pyyaml
   - safetensors
+  - scikit-image
   - scikit-learn
   - scipy
   - submitit

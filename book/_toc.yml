@@ -11,6 +11,7 @@ parts:
   - caption: What held
     chapters:
       - file: generated/what_helps
+      - file: generated/advice
       - file: generated/claims
       - file: generated/by_number
       - file: generated/verdict_rule

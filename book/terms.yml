@@ -1,4 +1,5 @@
 # Short names and words of the trade. Each page on the site lists those that it uses.
+AdaDEM: Adaptive decoupled entropy minimisation. It gives every image's gradient the same length, and pushes only beyond what is usual for the class.
 AEA: Adaptive energy alignment, the method of the first paper. It is TENT with two more terms, SFEA and LCS.
 BatchNorm: A layer that standardises each channel with a mean and a variance taken over many images.
 bfloat16: A number format with half the bits of the usual float32. It is less exact, and faster on some machines.
@@ -22,6 +23,7 @@ logits: A classifier's outputs before the softmax, one for each class.
 MEMO: A method that adapts to one image at a time, by making its predictions agree over augmented copies.
 mIoU: Mean intersection over union, the score of a segmentation. It is the overlap of the predicted and the true region, averaged over classes.
 nats: The unit of entropy and energy when logarithms are natural.
+NCTTA: Neural collapse in test-time adaptation. It lowers entropy on sure images, and turns their features towards the weights of the likeliest classes.
 NOTE: A method that learns from a memory of test images in which the predicted classes are balanced.
 PACS: Pictures of seven classes in four styles, which are photograph, art painting, cartoon and sketch.
 ReTTA: The method of the second paper, “Rethinking entropy in test-time adaptation”. It is DeYO with two more terms, SSM and TCC.
@@ -45,3 +47,4 @@ TTAB: A benchmark of test-time adaptation, on whose code and settings AEA builds
 TTT: Test-time training. It keeps learning a side task on the test images, which is to tell how they were rotated.
 ViT: Vision transformer, a classifier that reads an image as a sequence of patches.
 wnid: The code that ImageNet gives a class, such as n01440764 for the fish tench.
+ZeroSiam: A method that lowers entropy behind an extra trained matrix, whose answers must stay near the model's own.

@@ -38,6 +38,7 @@ seeds = None
 import numpy as np
 import pandas as pd
 import scipy
+from IPython.display import display
 
 from tta import report
 from tta.runs import Lab
@@ -155,7 +156,7 @@ report.checked(
 
     Aligning the energy is clearly better than just lowering it on the two checkpoints that other
     people trained, and not on our two. The rates here are about three times apart.
-    [What helps?](what_helps) has a finer grid, and LCS alone.
+    [What helps?](what_helps) has a finer grid on two of them, and LCS alone.
     """,
     signs.loc["AEA, tuned over TENT, tuned"].tolist() == [1, 0, 1, 1] and tuned_lead.min() > 0,
     kept.between(0, 50).all(),
@@ -230,7 +231,8 @@ report.checked(
 # %% [markdown]
 # ## How much the rate matters
 #
-# A method could also be the safer choice by being good at more rates.
+# On the book's site you can slide TENT's rate, and see how near it comes to AEA. A method could
+# also be the safer choice by being good at more rates, which the table below asks.
 
 # %% tags=["hide-input"]
 held_out = pd.concat(
@@ -242,15 +244,20 @@ for panel, name in zip(axes.flat, checkpoints, strict=True):
     report.lines(
         panel, held_out[held_out.checkpoint == name], "Learning rate", "accuracy", marker="o"
     )
-report.figure(
+still = report.figure(
     axes,
     "Mean accuracy on the three held-out corruptions, by learning rate.",
     "The streams are as long as the test's, and have its first seed.",
 )
+by_rate = held_out.pivot_table("accuracy", ["row", "Learning rate"], "checkpoint", sort=False)
+points = {
+    name: {m: sorted(by_rate.loc[m, name].dropna().round(4).items()) for m in ("TENT", "AEA")}
+    for name in checkpoints
+}
+display(still, metadata={"driven": {"kind": "rates", "curves": points, "papers_rate": 0.001}})
 
 # %% tags=["hide-input"]
 GOOD = 1.0  # points below a method's own best
-by_rate = held_out.pivot_table("accuracy", ["row", "Learning rate"], "checkpoint", sort=False)
 shortfall = by_rate.groupby("row").transform("max") - by_rate
 
 

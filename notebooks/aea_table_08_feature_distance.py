@@ -43,8 +43,8 @@ from tta.runs import Lab, Record
 lab = Lab.of("aea_table_08", globals())
 
 # %% [markdown]
-# The runs are our ResNet-26's in [Table 6](aea_table_06_energy_gap). We add BN, which the paper leaves out,
-# to show how much of the first drop is due to batch statistics alone.
+# The runs are our ResNet-26's in [Table 6](aea_table_06_energy_gap). We add BN, which the paper
+# leaves out, to show how much of the first drop is due to batch statistics alone.
 
 # %% tags=["runs"]
 cifar = lab.benchmark("cifar10_c", "curve")

@@ -46,18 +46,18 @@ lab = Lab.of("aea_table_14", globals())
 # %% tags=["runs"]
 THEIRS, OURS = "AEA's ResNet-20", "Our ResNet-26"
 networks = {
-    THEIRS: lab.benchmark("cifar10_c_resnet20", "spread"),
+    THEIRS: lab.benchmark("cifar10_c_resnet20", "sweep"),
     OURS: lab.benchmark("cifar10_c", "spread"),
 }
 losses = {"TENT": ("tent", {}), "EM + SFEA": ("aea", {"lcs_weight": 0}), "AEA": ("aea", {})}
-unfrozen = {
-    label: (method, options | {"trainable": "feature_extractor"})
-    for label, (method, options) in losses.items()
-}
+frozen, unfrozen = (
+    {label: (method, options | {"trainable": part}) for label, (method, options) in losses.items()}
+    for part in ("norm", "feature_extractor")
+)
 runs, gate_runs = {}, {}
 for network, cifar in networks.items():
     gate_runs[network, "BN"] = cifar.runs("bn")
-    for part, methods in {"BatchNorm": losses, "Feature extractor": unfrozen}.items():
+    for part, methods in {"BatchNorm": frozen, "Feature extractor": unfrozen}.items():
         for label, (method, options) in methods.items():
             runs[(network, part), label] = cifar.runs(method, **options)
     tuned = lab.tuning(cifar, unfrozen, start=(1e-4, 1e-3)).runs_on(cifar)

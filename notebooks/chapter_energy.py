@@ -52,9 +52,10 @@ report.figure(
 # classes leaves a density of images:
 #
 # $$
-# p_\theta(x) = \frac{e^{-E(x)}}{Z_\theta}
+# p_\theta(x) = \frac{e^{-E(x)}}{N_\theta}
 # $$ (energy-density)
 #
+# The normaliser $N_\theta$ makes it integrate to 1, and depends on the weights $\theta$ alone.
 # Low energy then means "an image like those I know". The classifier was never trained to make
 # {eq}`energy-density` a good density, so this is an interpretation and not a theorem. AEA's
 # [Figure 8](aea_figure_08_energy_by_class) tests whether corrupted images have the higher energy.
@@ -90,7 +91,28 @@ of_entropy, of_energy
 # %% [markdown]
 # ## Where each one pulls
 #
-# The two differ in a second way. Entropy's gradient vanishes on a sample that is already sure, and
+# A loss's *pull* on a logit is minus its gradient: the way in which a step moves that logit. On the
+# book's site you can drag the logits. Add the same to all three, and only the energy changes. Then
+# make one far the largest. TCC is a term of [ReTTA's](chapter_retta), which raises the top class.
+
+# %% tags=["hide-input"]
+from IPython.display import display
+
+from tta.losses import tcc
+
+axes = report.panels(3, height=2.0, sharey=True)
+for panel, (name, loss) in zip(
+    axes, {"Entropy": entropy, "Energy": energy, "TCC": tcc}.items(), strict=True
+):
+    (gradient,) = torch.autograd.grad(loss(z), z)
+    panel.bar(["0", "1", "2"], -gradient[0])
+    panel.set(title=name, xlabel="Class", ylabel="Pull")
+    panel.label_outer()
+still = report.figure(axes, "The pull of each loss on three logits, which start as 3, 1 and 0.")
+display(still, metadata={"driven": {"kind": "logits"}})
+
+# %% [markdown]
+# So the two differ in a second way. Entropy's pull vanishes on a sample that is already sure, and
 # energy's does not.
 
 # %% tags=["hide-input"]

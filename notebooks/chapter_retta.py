@@ -14,6 +14,10 @@
 # adds a term for each. We write it from the formulas of the authors' slides, since there is no
 # public code.
 #
+# As in [the chapter on energy](chapter_energy), $z$ holds the logits of an image $x$ for $K$
+# classes, and $p$ is a probability for each class. The entropy is $H(p) = -\sum_j p_j \ln p_j$, and
+# the energy is $E(z) = -\ln \sum_j e^{z_j}$.
+#
 # ## Duality
 #
 # Energy and entropy are conjugate: each is the other's best linear bound. These are the slides'
@@ -48,7 +52,7 @@ excess.min()
 # ## Theorem 1
 #
 # For logits on two levels, the link has a closed form. Let $k$ of them tie for the top, and the
-# other $K - k$ equal $Z$. With $q = (K - k) \, e^{Z + E}$,
+# other $K - k$ equal a lower value $Z$. Those have the probability $q = (K - k) \, e^{Z + E}$, and
 #
 # $$
 # H = -(1 - q) \ln \frac{1 - q}{k} - q \, (Z + E) .
@@ -77,11 +81,11 @@ report.figure(axes, "Entropy against energy for 100 logits, of which k tie and t
 #
 # ## Score matching
 #
-# To make images likely under {eq}`energy-density` one needs its normaliser $Z_\theta$, an integral
+# To make images likely under {eq}`energy-density` one needs its normaliser $N_\theta$, an integral
 # over all images that cannot be computed. TEA {cite}`yuan2024tea` gets round it by sampling images,
 # twenty passes for each step. Score matching {cite}`hyvarinen2005score` needs no samples. It fits
-# the *score* $s = -\nabla_x E$, in which $Z_\theta$ does not appear. Its sliced form
-# {cite}`song2019sliced` looks along one random direction $v$:
+# the *score* $s = -\nabla_x E$, in which $N_\theta$ does not appear. Its sliced form
+# {cite}`song2019sliced`, SSM, looks along one random direction $v$ in the space of images:
 #
 # $$
 # \mathcal{L}_\text{SSM} = -v^\top (\nabla_x^2 E) \, v + \tfrac12 (v \cdot s)^2 ,
@@ -128,6 +132,27 @@ g_E = torch.tensor([1.0, 0.0])
 {length: round(ssm_weight(g_E, torch.tensor([0.0, length])), 3) for length in (0.5, 1, 2, 10)}
 
 # %% [markdown]
+# On the book's site you can set the length and the angle of $g_S$, and watch the step.
+
+# %% tags=["hide-input"]
+from IPython.display import display
+
+LENGTH, ANGLE = 1.5, 120
+angle = torch.tensor(ANGLE).deg2rad()
+g_S = LENGTH * torch.stack([angle.cos(), angle.sin()])
+axes = report.panels(height=2.6)
+arrows = {"Entropy's gradient": g_E, "SSM's": g_S, "The step": g_E + ssm_weight(g_E, g_S) * g_S}
+for label, (x, y) in arrows.items():
+    axes.plot([0, x], [0, y], marker="o", markevery=[1], label=label)
+axes.set(aspect="equal", xlim=(-1.5, 1.5))
+still = report.figure(
+    axes,
+    "Entropy's gradient, of length 1; SSM's; and the step, which is the first plus λ₁ times the "
+    "second.",
+)
+display(still, metadata={"driven": {"kind": "gradients", "length": LENGTH, "angle": ANGLE}})
+
+# %% [markdown]
 # ### A tiny weight can still turn the step
 #
 # What score matching adds to the step is $\lambda_1 g_S$. Let $r = \lVert g_S \rVert / \lVert g_E
@@ -160,7 +185,7 @@ assert ssm_weight(g_E, -g_S) == 0
 # *Targeted class convergence* is the cross-entropy with the predicted class as the label:
 #
 # $$
-# \mathcal{L}_\text{TCC} = -\ln \max_k p_k
+# \mathcal{L}_\text{TCC} = -\ln \max_j p_j
 # $$ (targeted-class)
 #
 # At a tie between two classes, entropy is flat and TCC is at its steepest:

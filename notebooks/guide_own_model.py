@@ -23,8 +23,8 @@
 # tta compare resnet18.a1_in1k photos/ --tune
 # ```
 #
-# The other methods assume large, shuffled batches of shifted images, and [can ruin a
-# model](when_it_hurts) without them. For `compare`, `photos/` has a subfolder for each class.
+# [Which method?](advice) has a row for each kind of model and stream. For `compare`, `photos/` has
+# a subfolder for each class.
 # The model is a timm name, or `module:function` for your
 # own, with `--weights FILE`. [Your files](../guide/your_files) has the details.
 #

@@ -78,8 +78,7 @@ for (upper, lower), stream in zip(axes.T, streams, strict=True):
     upper.set_title(stream)
 report.figure(
     axes,
-    f"Entropy and accuracy on defocus blur, over the last {WINDOW} batches. A band is ± 1 "
-    "deviation over seeds.",
+    f"Entropy and accuracy on defocus blur, over the last {WINDOW} batches.",
     " ".join(report.caption(rows[stream], streams[stream]) for stream in streams),
 )
 

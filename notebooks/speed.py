@@ -67,7 +67,7 @@ tables["sweep"]
 
 # %% [markdown]
 # `tta reproduce` also saves work that this table does not show. Each test set is corrupted once,
-# and workers map the same file. Source's logits are computed once for all seeds.
+# and workers map the same file.
 #
 # ## Each method against TENT
 

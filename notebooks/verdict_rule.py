@@ -95,9 +95,9 @@ lab = Lab.of("verdict_rule", globals())
 # - **"In every case"**, such as "the best on each style", holds if every case's interval lies above
 #   zero. It is reversed if one lies below zero, even allowing for the number of cases (Bonferroni).
 # - **"No worse than"** holds if the interval lies above minus a tolerance, and is reversed if it
-#   lies below that. The tolerance is 0.1 for a λ₁ of "about 1", or half of TENT's deviation over seeds.
-#   A deviation uses the seeds up, so its interval comes from how the corruptions differ. They share
-#   their seeds, and the tolerance is itself an estimate, so that interval is too narrow.
+#   lies below that. The tolerance is 0.1 for a λ₁ of "about 1", or half of TENT's deviation over
+#   seeds. A deviation uses the seeds up, so its interval comes from how the corruptions differ.
+#   They share their seeds, and the tolerance is itself an estimate, so that interval is too narrow.
 #
 # ## Not tested
 #
@@ -127,11 +127,12 @@ lab = Lab.of("verdict_rule", globals())
 # Every part of a claim has one of three grades. It follows from the runs' data and weights, alike
 # for a paper and against it.
 #
-# | Evidence | The runs use | They can give |
-# |---|---|---|
-# | own network | the paper's data, or a sample of it, and weights that it used or that its authors published | any verdict |
-# | same data | the paper's data and kind of norm layer, with other weights | any verdict; but sizes are compared only if the unadapted errors are within 5 points |
-# | analogue | other data, or a loss that we had to invent | "not tested", and whether the result agrees, disagrees or is unclear |
+# - **Own network.** The runs use the paper's data, or a sample of it, and weights that it used or
+#   that its authors published. Any verdict is possible.
+# - **Same data.** They use the paper's data and kind of norm layer, with other weights. Any verdict
+#   is possible, but sizes are compared only if the unadapted errors are within 5 points.
+# - **Analogue.** They use other data, or a loss that we had to invent. The verdict is "not tested",
+#   and the row says whether the result agrees, disagrees or is unclear.
 #
 # Where sizes are not compared, a lead is "held" whatever its size, and the row says "a direction
 # only". That is always so on TinyImageNet, whose released images are other photographs than ours,
@@ -142,7 +143,8 @@ lab = Lab.of("verdict_rule", globals())
 # A claim has several parts, and only its *primary* part is counted. That is one with the highest
 # grade among those that pass the gate. It tests the claim's own words, at the paper's learning
 # rates. A result with tuned rates stands beside it, and never replaces it. A reversal names its
-# main limit. The other parts stand beneath on [the page of claims](claims), whichever way they went.
+# main limit. The other parts stand beneath on [the page of claims](claims), whichever way they
+# went.
 #
 # With many tests, some succeed by luck. So we hold the false discovery rate at 5 % over the tested
 # primary parts, by Benjamini and Hochberg's procedure. One that fails it becomes "not resolved",

@@ -29,10 +29,24 @@ severity = None
 seeds = None
 
 # %% tags=["hide-cell"]
-# %% tags=["hide-cell"]
+import numpy as np
+import pandas as pd
+
+from tta import report
 from tta.runs import Lab
 
 lab = Lab.of("what_helps", globals())
+
+# %% [markdown]
+# ## The runs
+#
+# There are three bases. TENT lowers the entropy. DeYO does so only on the images that it trusts,
+# and ROID also learns from augmented copies. To these we add AEA's energy term SFEA, its cosine
+# term LCS, or ReTTA's term TCC, each with its paper's weight. TENT with both of AEA's terms is AEA.
+#
+# "Normalised" gives every image's gradient the same length, which is one half of AdaDEM
+# {cite}`ma2025adadem`. That method, NCTTA {cite}`chen2026nctta` and ZeroSiam
+# {cite}`chen2026zerosiam` are three recent rivals, and none has an energy term.
 
 # %%
 contenders = {
@@ -52,17 +66,27 @@ contenders = {
     "NCTTA": ("nctta", {}),
     "ZeroSiam": ("zerosiam", {}),
 }
-# For each checkpoint: its benchmark, and the ends of the first grid of rates.
-CHECKPOINTS = {
-    "ResNet-20, CIFAR-10": ("cifar10_c_resnet20", (3e-4, 3e-3)),
-    "ResNet-26, CIFAR-10": ("cifar10_c", (3e-4, 3e-3)),
-    "ResNet-26, CIFAR-100": ("cifar100_c", (3e-4, 3e-3)),
-    "ResNet-56, CIFAR-100": ("cifar100_c_resnet56", (1e-4, 1e-3)),
-    "GroupNorm, CIFAR-10": ("cifar10_c_group_norm", (3e-5, 3e-4)),
+
+# %% [markdown]
+# Each row gets the rate that is best on the three corruptions that no table tests. The grid grows
+# until that rate is inside it, with neighbours at most a factor of two away. Then the row meets the
+# fifteen whole streams of AEA's Table [1](aea_table_01_cifar10) or [2](aea_table_02_cifar100), with
+# one seed. The ResNet-20 is from AEA's authors, and the ResNet-26 is ours.
+
+# %% tags=["runs"]
+checkpoints = {
+    "ResNet-20, CIFAR-10": lab.benchmark("cifar10_c_resnet20", "baseline"),
+    # 2"ResNet-26, CIFAR-100": lab.benchmark("cifar100_c", "baseline"),
 }
+tunings, runs = {}, {}
+for name, cifar in checkpoints.items():
+    tunings[name] = lab.tuning(cifar, contenders, start=(3e-4, 3e-3), refine=True)
+    runs |= {(name, label): row for label, row in tunings[name].runs_on(cifar).items()}
 
 # %% [markdown]
 # ## The comparisons
+#
+# We fixed these, and the rows and the grid, before any run.
 #
 # - A term *helps* a base on a checkpoint if the 95 % interval of its margin lies above zero, and
 #   *harms* it if that lies below.
@@ -84,3 +108,103 @@ ADDED = [
     ("ROID + SFEA", "ROID"),
     ("ROID + LCS", "ROID"),
 ]
+rows = report.blocks(lab.records(runs))
+added = pd.DataFrame(
+    {name: {" over ".join(p): report.margin(rows[name], *p) for p in ADDED} for name in rows}
+)
+over_tent = pd.DataFrame(
+    {name: {row: report.margin(rows[name], row, "TENT") for row in contenders} for name in rows}
+).drop("TENT")
+
+# %% [markdown]
+# ## The answers
+
+# %% tags=["hide-input"]
+axes = report.panels(height=3.6)
+axes.axvline(0, color="#777777", linewidth=0.8)
+offsets = np.linspace(-0.3, 0.3, len(rows) + 2)[1:-1]
+for name, offset, marker in zip(rows, offsets, "osD^v", strict=False):
+    means, widths = zip(*((m.mean, m.half_width) for m in added[name]), strict=True)
+    axes.errorbar(means, np.arange(len(added)) + offset, xerr=widths, fmt=marker, label=name)
+axes.set_yticks(range(len(added)), added.index)
+axes.set(xlabel="Points of accuracy that the term adds", ylim=(len(added) - 0.5, -0.5))
+report.figure(
+    axes,
+    "What each term adds to each tuned base, with its 95 % interval. Right of the line, it helps.",
+    "Fifteen whole streams and one seed. No interval is corrected for the number of comparisons.",
+)
+
+# ANSWERS
+
+# %% [markdown]
+# ## What each term adds
+
+# %% tags=["hide-input"]
+report.Table(
+    added,
+    "Points of accuracy, ± the 95 % interval. Both rows of a pair have their own tuned rate.",
+    title="What each term adds to each tuned base",
+)
+
+# %% [markdown]
+# Other pages have some of these pairs on other networks. Their grids are coarser, with rates about
+# three times apart, and some are not tuned at all.
+
+# %% tags=["hide-input"]
+pages = ("aea_step_length", "aea_table_09", "aea_table_11", "retta_table_01")
+found = {page: lab.records(lab.runs_of(page)) for page in pages}
+
+
+def on(page: str, *block: str) -> dict:
+    """One block of another page's rows."""
+    return {key[-1]: row for key, row in found[page].items() if key[:-1] == block}
+
+
+tuned_pairs = {
+    "TENT + SFEA over TENT": ("EM + SFEA, tuned", "TENT, tuned"),
+    "AEA over TENT": ("AEA, tuned", "TENT, tuned"),
+}
+elsewhere = {
+    (name, pair, "tuned"): report.margin(on("aea_step_length", name, "test"), *labels)
+    for name in ("ResNet-26, CIFAR-10", "ResNet-56, CIFAR-100")
+    for pair, labels in tuned_pairs.items()
+}
+RESNET, VIT = "ResNet-50, ImageNet", "ViT-B/16, ImageNet"
+for name, block in {
+    RESNET: on("aea_table_09", "four"),
+    VIT: on("aea_table_11", "ViT-B/16"),
+}.items():
+    elsewhere[name, "AEA over TENT", "tuned"] = report.margin(block, *tuned_pairs["AEA over TENT"])
+elsewhere[RESNET, "AEA over TENT + LCS", "the paper's"] = report.margin(
+    on("aea_table_09", "four"), "AEA", "EM + LCS"
+)
+for pair in [("DeYO + TCC", "DeYO"), ("ReTTA", "DeYO + TCC")]:
+    elsewhere[RESNET, " over ".join(pair), "the paper's"] = report.margin(
+        on("retta_table_01", "imagenet"), *pair
+    )
+elsewhere = pd.Series(elsewhere).rename_axis(["Network", "Pair", "Rate"]).sort_index(level=0)
+report.Table(
+    elsewhere.to_frame("Margin"),
+    "Points of accuracy, ± the 95 % interval. The ResNet-26 has three seeds, and the rest one. On "
+    "ImageNet there are four corruptions of 5,579 images, and the papers' own weights. ReTTA is "
+    "DeYO + TCC with its own energy term, SSM.",
+    title="The same terms on other networks",
+)
+
+# %% [markdown]
+# ## Every row against TENT
+
+# %% tags=["hide-input"]
+report.summary_table(rows, "error", against="TENT")
+
+# %% tags=["hide-input"]
+rates = {name: {row: best["lr"] for row, best in tunings[name].best.items()} for name in rows}
+report.Table(
+    pd.DataFrame(rates),
+    "Each is the best on the held-out corruptions. The optimiser is that of AEA's tables.",
+    title="Each row's tuned learning rate",
+    formats="{:g}",
+)
+
+# %% tags=["remove-input"]
+report.remake(lab)

@@ -250,18 +250,10 @@ report.checked(
 
     **`steady`, the default, is never more than 2 points below the unadapted model here.** It pays
     for that with time, and with much of the gain on sorted streams. In corrupted blocks, for one,
-    RoTTA gains more.
-
-    So, for a stream of your own:
-
-    - If you do not know what it is like, use `tta.adapt(model)`, which is `steady`.
-    - If it is shifted and shuffled, in large batches, and the model has BatchNorm, `"bn"` gives
-      most of the gain. `"roid"` and `"aea"` add a little.
-    - If you have a few hundred labels, run `tta compare MODEL FOLDER --tune`.
+    RoTTA gains more. [Which method?](advice) turns these runs into advice.
     """,
     with_batch_norm.loc[unfair, by_the_batch].max().max() < -50,
     with_batch_norm.loc[", ".join(usual)].drop("steady").idxmax() == "ROID",
-    with_batch_norm.loc[", ".join(usual), "BN"] > 0.8 * with_batch_norm.loc[", ".join(usual)].max(),
     with_group_norm.loc["clean, shuffled", "ROID"] < -20,
     cells[cells.method == "steady"].gain.min() >= -2,
     in_blocks["RoTTA"] > in_blocks["steady"],

@@ -70,9 +70,9 @@ def test_a_figure_is_written_as_a_png_and_a_pdf(tta, tmp_path):
 
 def test_list_finds_every_committed_record(tta):
     status, printed = tta("list")
-    assert status == 0 and ["aea_table_01_cifar10", "623", "0"] in map(
-        str.split, printed.split("\n")
-    )
+    pages = {name: counts for name, *counts in map(str.split, printed.splitlines()[1:])}
+    assert status == 0 and pages["aea_table_05_loss_terms"] == [str(3 * 5 * 15 * 3), "0"]
+    assert {missing for _, missing in pages.values()} == {"0"}
 
 
 def test_a_dry_run_estimates_and_computes_nothing(tta, lab):

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import pytest
 import torch
 from torch.overrides import TorchFunctionMode
@@ -50,7 +52,7 @@ def test_a_run_has_exact_arithmetic_and_leaves_the_settings_as_they_were(lab, mo
 
 
 def test_a_runs_step_of_tent_reads_from_the_device_once(lab, monkeypatch):
-    reads, steps_of = [], loop.steps_of
+    reads, steps, take_step = [], [], loop.take_step
 
     class Counting(TorchFunctionMode):
         def __torch_function__(self, function, types, args=(), kwargs=None):
@@ -59,14 +61,12 @@ def test_a_runs_step_of_tent_reads_from_the_device_once(lab, monkeypatch):
             return function(*args, **kwargs or {})
 
     def counted(*arguments):
-        steps = steps_of(*arguments)
-        yield next(steps)  # the first batch examines the model
-        with Counting():
-            second = next(steps)
-        yield from (second, *steps)
+        with Counting() if len(steps) == 1 else nullcontext():  # the first examines the model
+            steps.append(take_step(*arguments))
+        return steps[-1]
 
-    monkeypatch.setattr(loop.Step, "diverged", False)  # that reads the copy on the CPU
-    monkeypatch.setattr(loop, "steps_of", counted)
+    monkeypatch.setattr("tta.runs.step.Step.diverged", False)  # that reads the copy on the CPU
+    monkeypatch.setattr(loop, "take_step", counted)
     execute(lab.benchmark("cifar10_c").runs("tent")[0], lab.workspace)
     assert reads == ["cpu"]
 

@@ -19,10 +19,10 @@ jobs:
       - run: make book TORCH_INDEX=https://download.pytorch.org/whl/cpu
         env:
           REPOSITORY: ${{ github.server_url }}/${{ github.repository }}
-      - uses: actions/upload-pages-artifact@v4
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: _build/html
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: notebooks
           path: _build/html/_sources/generated/*.ipynb
@@ -35,7 +35,7 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - run: git switch --orphan built-notebooks
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           name: notebooks
       - run: |
@@ -53,4 +53,4 @@ jobs:
       url: ${{ steps.deployment.outputs.page_url }}
     steps:
       - id: deployment
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5

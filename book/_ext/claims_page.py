@@ -13,6 +13,7 @@ from tta.report.claims import NO_DIFFERENCE, NOT_RESOLVED, NOT_TESTED, REVERSED,
 from tta.report.evidence import ANALOGUE, GRADES
 from tta.report.spreadsheet import to_csv
 from tta.report.verdict_table import Finding, findings_html
+from tta.report.wording import listed
 
 Statements = dict[str, dict[int, dict[str, str]]]  # by paper and number: `label` and `says`
 
@@ -20,12 +21,6 @@ _COLUMNS = [
     "claim", "paper", "part", "primary", "published", "ours", "low", "high", "unit", "verdict",
     "reason", "setting", "page", "evidence",
 ]  # fmt: skip
-
-_PICTURE = (
-    "```{image} claims.png\n:alt: For each claim, the published margin, our margin with its "
-    "interval, and the verdict. claims.csv has the same values.\n:width: 100%\n"
-    ":target: ../_images/claims.png\n:class: mb-3\n```"
-)
 
 
 def claims_files(statements: Path, findings: list[Finding]) -> dict[str, bytes]:
@@ -46,9 +41,8 @@ def claims_files(statements: Path, findings: list[Finding]) -> dict[str, bytes]:
         for paper, claims in papers.items()
     }
     return {
-        "claims.md": _page(papers, findings).encode(),
+        "claims.md": _page(papers, findings, picture(rows)).encode(),
         "claims_summary.txt": _summary(papers, findings).encode(),
-        "claims.png": picture(rows),
         "claims.csv": _csv(papers, findings),
     }
 
@@ -59,15 +53,16 @@ def _on_no_page(number: int) -> Finding:
     return Finding(number, "The whole claim", True, NOT_TESTED, reason, page="claims")
 
 
-def _page(papers: Statements, findings: list[Finding]) -> str:
+def _page(papers: Statements, findings: list[Finding], drawn: str) -> str:
     count = sum(map(len, papers.values()))
     parts = [
         "# The claims",
-        _PICTURE,
+        f"```{{raw}} html\n{drawn}\n```",
         f"We read {count} checkable claims in the two papers. Each gets one verdict, from its "
         "*primary* part, and its other parts stand beneath. A margin is positive where the claim "
         "is right. A faint one is from runs that do not test the paper's setting, and counts "
-        "neither for the paper nor against it.",
+        "neither for the paper nor against it. The paper's margin is always over the corruptions "
+        "that we ran.",
         "Every part has a grade of evidence. *Own network* means the paper's data and weights, "
         "*same data* its data and other weights, and an *analogue* anything further away.",
         _tally(papers, findings),
@@ -75,7 +70,7 @@ def _page(papers: Statements, findings: list[Finding]) -> str:
         f'cover. <a href="../claims.csv" download>claims.csv</a> has all {len(findings)} parts.',
     ]
     for paper, claims in papers.items():
-        parts.append(f"## {paper}")
+        parts += [f"## {paper}", *_against([f for f in findings if f.claim in claims])]
         for number, claim in claims.items():
             own = [found for found in findings if found.claim == number]
             parts += [
@@ -102,24 +97,30 @@ def _tally(papers: Statements, findings: list[Finding]) -> str:
 
 
 def _summary(papers: Statements, findings: list[Finding]) -> str:
-    """The verdicts; and for each paper, every tested part that goes against it."""
-    parts = [_PICTURE, _tally(papers, findings)]
+    """A sentence for each paper, which counts its verdicts."""
+    sentences = []
     for paper, claims in papers.items():
-        own = [found for found in findings if found.claim in claims]
-        untested = [found for found in own if found.verdict == NOT_TESTED]
-        lines = [
-            f'- <a href="{found.link}">{_text(found.part)}</a>: **{found.verdict}**, '
-            f"{_text(found.margin_text)}. {_text(found.reason)}"
-            for found in own
-            if _goes_against(found)
-        ]
-        parts.append(
-            f"**{paper}'s claims have {len(own)} parts.** Our runs do not test {len(untested)} of "
-            f"them. Of the other {len(own) - len(untested)}, "
-            + ("these go against the paper:" if lines else "none goes against the paper.")
-        )
-        parts.append("\n".join(lines))
-    return "\n\n".join(parts) + "\n"
+        counts = Counter(f.verdict for f in findings if f.primary and f.claim in claims)
+        tally = listed(f"{counts[verdict]} “{verdict}”" for verdict in VERDICTS if counts[verdict])
+        sentences.append(f"{paper}'s {len(claims)} claims have {tally}.")
+    return " ".join(sentences) + "\n"
+
+
+def _against(own: list[Finding]) -> list[str]:
+    """Every tested part that goes against one paper."""
+    untested = [found for found in own if found.verdict == NOT_TESTED]
+    lines = [
+        f"- [{_text(found.part)}](claim-{found.claim}): **{found.verdict}**, "
+        f"{_text(found.margin_text)}."
+        for found in own
+        if _goes_against(found)
+    ]
+    lead = (
+        f"Its claims have {len(own)} parts. Our runs do not test {len(untested)} of them. Of the "
+        f"other {len(own) - len(untested)}, "
+        + ("these go against the paper:" if lines else "none goes against the paper.")
+    )
+    return [lead, "\n".join(lines)]
 
 
 def _goes_against(found: Finding) -> bool:

@@ -11,7 +11,9 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import textwrap
 import tomllib
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -46,8 +48,8 @@ def read_repository(_app: Sphinx, config: Config) -> None:
     }
 
 
-def how_to_run(page: str, repository: str) -> str:
-    """The end of a page on the site, as MyST."""
+def how_to_run(page: str, repository: str, steps: Sequence[str] = ()) -> str:
+    """The end of a page on the site, as MyST. `steps` follow the install."""
     notebook = f'<a href="../_sources/generated/{page}.ipynb" download>this page as a notebook</a>'
     if repository:
         source = f"[its source]({repository}/blob/HEAD/notebooks/{page}.py)"
@@ -57,9 +59,13 @@ def how_to_run(page: str, repository: str) -> str:
     else:
         wheel = f'<a href="../{wheel_name()}" download>the package</a>'
         lead = f"Download {notebook}, and {wheel}. This installs"
-    return (
-        f"````{{admonition}} Run it yourself\n{lead} the `tta` module and command, with our "
-        f"records:\n\n```bash\n{_install_line(repository)}\n```\n````"
+    install = (
+        f"{lead} the `tta` module and command, with our records:\n\n"
+        f"```bash\n{_install_line(repository)}\n```"
+    )
+    items = (f"1. {textwrap.indent(step, '   ').lstrip()}" for step in [install, *steps])
+    return "\n\n".join(
+        ["````{admonition} Run it yourself", *(items if steps else [install]), "````"]
     )
 
 

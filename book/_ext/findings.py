@@ -3,10 +3,12 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from docutils.nodes import make_id
 from scipy.stats import false_discovery_control
 
 from tta.errors import InputError
@@ -28,8 +30,8 @@ def gather(pages: list[Path]) -> list[Finding]:
     tables = [
         (path, output, [Finding(**found | place) for found in output["metadata"][FINDINGS]])
         for path, notebook in notebooks.items()
-        for place in [{"page": path.stem, "page_title": _title(notebook)}]
-        for output in _verdict_tables(notebook)
+        for section, output in _verdict_tables(notebook)
+        for place in [{"page": path.stem, "page_title": _title(notebook), "section": section}]
     ]
     findings = [found for _, _, table in tables for found in table]
     _require_one_rule(findings)
@@ -77,9 +79,16 @@ def _rank(found: Finding) -> int:
     return GRADES.index(found.evidence) if found.evidence else len(GRADES)
 
 
-def _verdict_tables(notebook: dict[str, Any]) -> list[dict[str, Any]]:
-    outputs = (output for cell in notebook["cells"] for output in cell.get("outputs", ()))
-    return [output for output in outputs if FINDINGS in output.get("metadata", {})]
+def _verdict_tables(notebook: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each with the id of its section, whose opening says how the claims were tested."""
+    section = ""
+    for cell in notebook["cells"]:
+        if cell.get("cell_type") == "markdown":
+            for heading in re.findall(r"^## (.+)", "".join(cell["source"]), re.M):
+                section = make_id(heading)
+        for output in cell.get("outputs", ()):
+            if FINDINGS in output.get("metadata", {}):
+                yield section, output
 
 
 def _title(notebook: dict[str, Any]) -> str:

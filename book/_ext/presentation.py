@@ -3,6 +3,7 @@
 The changes are made as Sphinx reads a page, so the notebook that a reader downloads has none.
 """
 
+import io
 import json
 from collections import Counter
 from html import escape
@@ -13,16 +14,21 @@ from typing import Any
 from bs4 import BeautifulSoup
 from downloads import how_to_run
 from nbformat.v4 import new_markdown_cell
+from page_setting import steps_to_rerun, whose_html
+from PIL import Image
 from result_first import result_first
+from short_tables import add_short_form
 from sphinx.application import Sphinx
 from terms import TERMS, terms_html, with_terms
 
 from tta.report.claims import VERDICTS
 from tta.report.exhibits import Exhibit, exhibits
 from tta.report.verdict_table import Finding
+from tta.runs import Record
 
 FILES = "files"  # the folder of tables and figures, beside the pages
 _FORMATS = {".csv": "CSV", ".tex": "LaTeX", ".pdf": "PDF", ".png": "PNG"}
+_WIDE = 1100  # pixels, from which a figure's labels would be too small at a phone's width
 
 
 def write_files(pages: list[Path], site: Path) -> None:
@@ -33,7 +39,13 @@ def write_files(pages: list[Path], site: Path) -> None:
                 (site / FILES / name).write_bytes(content)
 
 
-def present(findings: list[Finding], app: Sphinx, document: str, source: list[str]) -> None:
+def present(
+    findings: list[Finding],
+    records: dict[str, list[Record]],
+    app: Sphinx,
+    document: str,
+    source: list[str],
+) -> None:
     path = Path(app.env.doc2path(document))
     for file in (*Path(__file__).parent.glob("*.py"), TERMS):
         app.env.note_dependency(str(file))
@@ -44,25 +56,39 @@ def present(findings: list[Finding], app: Sphinx, document: str, source: list[st
     for exhibit in exhibits(notebook, path.stem):
         if "text/html" in exhibit.output["data"]:
             exhibit.output["data"]["text/html"] = _with_files(exhibit)
-    # The parameters matter only to a reader who runs the notebook.
-    cells = result_first([cell for cell in notebook["cells"] if not _sets_parameters(cell)])
-    own = [found for found in findings if found.page == path.stem]
-    if opening := (_answer(own) if own else "") + terms_html(cells):
-        cells.insert(1, new_markdown_cell(f"```{{raw}} html\n{opening}\n```"))
-    cells.append(new_markdown_cell(how_to_run(path.stem, app.config.repository)))
+    cells = result_first([cell for cell in notebook["cells"] if not _only_for_running(cell)])
+    own, its_records = [f for f in findings if f.page == path.stem], records.get(path.stem, [])
+    is_front = path.stem == "front_page"
+    opening = "" if is_front else whose_html(path.stem, its_records)
+    if opening := opening + (_answer(own) if own else "") + terms_html(cells):
+        place = len(cells) if is_front else 1
+        cells.insert(place, new_markdown_cell(f"```{{raw}} html\n{opening}\n```"))
+    steps = [] if is_front else steps_to_rerun(path.stem, its_records)
+    cells.append(new_markdown_cell(how_to_run(path.stem, app.config.repository, steps)))
     source[0] = json.dumps(notebook | {"cells": cells})
 
 
-def _sets_parameters(cell: dict[str, Any]) -> bool:
-    return bool({"parameters", "injected-parameters"} & set(cell["metadata"].get("tags", ())))
+def _only_for_running(cell: dict[str, Any]) -> bool:
+    """The parameters, and the command that the site's own steps replace."""
+    tags = set(cell["metadata"].get("tags", ()))
+    return bool(tags & {"parameters", "injected-parameters"}) or "report.remake(" in "".join(
+        cell["source"]
+    )
 
 
 def _with_files(exhibit: Exhibit) -> str:
     page = BeautifulSoup("".join(exhibit.output["data"]["text/html"]), "html.parser")
     paths = {Path(name).suffix: f"{FILES}/{name}" for name in exhibit.files}
+    files = {Path(name).suffix: content for name, content in exhibit.files.items()}
     if page.img:
         page.img["src"] = paths[".png"]
-        page.img.wrap(page.new_tag("a", href=paths[".png"], title="Open at full size"))
+        still = page.img.wrap(page.new_tag("a", href=paths[".png"], title="Open at full size"))
+        if driven := exhibit.output["metadata"].get("driven"):  # driven.js takes its place
+            still["data-driven"] = json.dumps(driven)
+        elif Image.open(io.BytesIO(files[".png"])).width >= _WIDE:
+            still["class"] = "tta-wide"
+    else:
+        add_short_form(page, files[".csv"])
     links = (f'<a href="{path}" download>{_FORMATS[end]}</a>' for end, path in paths.items())
     line = f'<p class="tta-files">Download: {" ".join(links)}</p>'
     page.div.append(BeautifulSoup(line, "html.parser"))

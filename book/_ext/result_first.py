@@ -25,11 +25,8 @@ def result_first(cells: list[Cell]) -> list[Cell]:
     result = next((section for section in headed if _RESULT.match(_prose(section[0]))), None)
     if not result:
         return [title, *rest]
-    ending = []
-    if "report.remake(" in _source(result[-1]):  # that command stays at the page's end
-        ending.append(result.pop())
     others = [cell for section in headed if section is not result for cell in section]
-    return [title, *result, new_markdown_cell("## The question"), *opening, *others, *ending]
+    return [title, *result, new_markdown_cell("## The question"), *opening, *others]
 
 
 def _split_at_headings(cell: Cell) -> list[Cell]:

@@ -27,7 +27,7 @@ from tta.files import COMMITTED, PROJECT
 from tta.garbage import collect_garbage_rarely
 from tta.launch.notebooks import Notebook, find_notebooks
 from tta.launch.staleness import check_records
-from tta.runs import Lab
+from tta.runs import Lab, Record
 
 _MOST_KERNELS = 4  # each can take half a gigabyte
 
@@ -39,7 +39,7 @@ def run(app: Sphinx) -> None:
     names = re.findall(r"^[ -]*(?:file|root): generated/(?!claims$|by_number$)(\S+)", toc, re.M)
     pages = [generated / f"{name}.ipynb" for name in names]
     try:
-        _execute(find_notebooks(names), app.config.notebook_parameters, generated)
+        records = _execute(find_notebooks(names), app.config.notebook_parameters, generated)
         findings = gather(pages)
         files = claims_files(book / "claims.yml", findings) | index_files(pages, findings)
     except InputError as error:
@@ -51,14 +51,17 @@ def run(app: Sphinx) -> None:
     Path(app.outdir).mkdir(parents=True, exist_ok=True)
     shutil.copy(generated / "claims.csv", app.outdir)
     write_files(pages, Path(app.outdir, "generated"))
-    app.connect("source-read", partial(present, findings))
+    app.connect("source-read", partial(present, findings, records))
 
 
-def _execute(notebooks: list[Notebook], parameters: dict[str, Any], generated: Path) -> None:
-    """Those whose source, records or library have changed since they were last executed."""
+def _execute(
+    notebooks: list[Notebook], parameters: dict[str, Any], generated: Path
+) -> dict[str, list[Record]]:
+    """Those whose source, records or library have changed. It returns every page's records."""
     workspace, runs = Lab(**parameters).workspace, {n: n.runs(parameters) for n in notebooks}
     store, every = workspace.store, dict.fromkeys(run for own in runs.values() for run in own)
-    check_records({run: record for run in every if (record := store.find(run))}, workspace)
+    found = {run: record for run in every if (record := store.find(run))}
+    check_records(found, workspace)
     library = (path for path in (PROJECT / "tta").rglob("*") if path.suffix in (".py", ".csv"))
     common = _digest([*sorted(library), COMMITTED / "benchmark.json"]) + json.dumps(parameters)
     stamps = {n: common + _digest([n.path, *map(store.located, runs[n])]) for n in notebooks}
@@ -76,6 +79,7 @@ def _execute(notebooks: list[Notebook], parameters: dict[str, Any], generated: P
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_KERNELS)) as kernels:
         # A page with no records computes as it goes. Left to the end, it would keep cores idle.
         list(kernels.map(update, sorted(notebooks, key=lambda notebook: bool(runs[notebook]))))
+    return {n.name: [found[run] for run in own if run in found] for n, own in runs.items()}
 
 
 def _digest(paths: list[Path | None]) -> str:

@@ -228,15 +228,14 @@ def test_where_training_tools_number_otherwise_it_says_so(capsys, folders, warni
     assert warning in err if warning else "Warning" not in err
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
-def test_a_table_prints_in_any_encoding(write_folder, tmp_path, encoding):
+def test_a_table_is_utf8_whatever_the_locale(write_folder, tmp_path):
     (tmp_path / "bad.py").write_text("def first(z): return -z[:, 0]\n")
     words = f"compare helpers:digit_reader {write_folder()} --size 8 --mean 0 --std 1 --seeds 2"
     command = [*TTA, *words.split(), "--methods", f"{tmp_path}/bad.py:first", "--lr", "9"]
-    environment = os.environ | {"PYTHONIOENCODING": encoding, "PYTHONPATH": str(PROJECT / "tests")}
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252", "PYTHONPATH": str(PROJECT / "tests")}
     printed = subprocess.run(command, env=environment, capture_output=True, check=True).stdout
-    (line,) = (line for line in printed.decode(encoding).splitlines() if line.startswith("first"))
-    assert re.search(r" -\d+\.\d (±|\+/-) ", line)
+    (line,) = (line for line in printed.decode().splitlines() if line.startswith("first"))
+    assert re.search(r" −\d+\.\d ± ", line)
 
 
 @pytest.mark.parametrize("target", ["mynet.py", "link.pt", "images/0/00.png", "toy.safetensors"])

@@ -20,7 +20,10 @@ HELD = Finding(1, "A beats B", True, "held", "", 4.5, 5, 4, 6, p_value=1e-6, gat
 
 def page(folder, name, *findings):
     output = {"data": {"text/html": ""}, "metadata": {FINDINGS: [*map(asdict, findings)]}}
-    cells = [{"source": "# Table 1: a title"}, {"source": "", "outputs": [output]}]
+    cells = [
+        {"cell_type": "markdown", "source": "# Table 1: a title\n\n## The claims"},
+        {"source": "", "outputs": [output]},
+    ]
     (path := folder / f"{name}.ipynb").write_text(json.dumps({"cells": cells}))
     return path
 
@@ -70,17 +73,15 @@ def test_the_page_its_summary_and_its_csv(tmp_path):
     findings = gather([page(tmp_path, "table", against, HELD, untested)])
     files = claims_files(PROJECT / "book" / "claims.yml", findings)
     text, summary = files["claims.md"].decode(), files["claims_summary.txt"].decode()
-    assert (
-        text.startswith("# The claims\n\n```{image} claims.png")
-        and files["claims.png"][1:4] == b"PNG"
-    )
+    assert text.count('href="#claim-') == 29 and '<a class="tta-held" href="#claim-1">' in text
     assert (
         "| held | 1 | 0 |" in text
         and "| reversed | 0 | 0 |" in text
         and "| not tested | 20 | 8 |" in text
     )
-    assert 'href="table.html#claim-1-a-beats-b"' in text and "A beats &lt;C&gt;" in text
-    assert summary.count("**reversed**") == 1 and "Of the other 2, these go against" in summary
+    assert 'href="table.html#the-claims"' in text and "A beats &lt;C&gt;" in text
+    assert text.count("**reversed**") == 1 and "Of the other 2, these go against" in text
+    assert summary.startswith("AEA's 21 claims have 1 “held” and 20 “not tested”.")
 
     parts = pd.read_csv(io.BytesIO(files["claims.csv"]))
     assert parts[parts.primary].claim.tolist() == list(range(1, 30))

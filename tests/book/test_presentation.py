@@ -3,8 +3,12 @@
 import importlib
 
 import pytest
+from bs4 import BeautifulSoup
 from commands import PROJECT
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
+
+from tta import report
+from tta.runs import Lab
 
 
 @pytest.fixture
@@ -25,13 +29,6 @@ def test_the_result_moves_up_with_its_subsections(extension):
         *("# Title", "## The result", "table", "### More\n\nDetail."),
         *("## The question", "Why.", "runs", "Last words.", "## The claims"),
     ]
-
-
-def test_the_command_that_remakes_a_page_stays_last(extension):
-    cells = [new_markdown_cell("# Title\n\nWhy.\n\n## The result")]
-    cells += [new_code_cell("table"), new_code_cell("report.remake(lab)")]
-    ordered = [cell["source"] for cell in extension("result_first").result_first(cells)]
-    assert ordered[2:] == ["table", "## The question", "Why.", "report.remake(lab)"]
 
 
 def test_a_chapter_keeps_its_order(extension):
@@ -58,3 +55,32 @@ def test_every_page_of_a_paper_has_a_result_to_move():
     pages = [*PROJECT.glob("notebooks/aea_*.py"), *PROJECT.glob("notebooks/retta_*.py")]
     headings = ("# ## The result\n", "# ## The picture\n")
     assert pages and not [p.name for p in pages if not any(h in p.read_text() for h in headings)]
+
+
+def test_a_table_of_fifteen_corruptions_is_shown_by_family(extension):
+    lab = Lab(compute=False)
+    rows = lab.records({"TENT": lab.benchmark("cifar10_c").runs("tent")})
+    quoted = report.published("aea", 1).rename(report.title)
+    table = report.error_table(rows, quoted)
+    page = BeautifulSoup(table._repr_html_(), "html.parser")
+    extension("short_tables").add_short_form(page, table.to_csv().encode())
+    short, whole = page.select("table")
+    assert [cell.text for cell in short.select(".col_heading")] == [
+        *("Mean", "Noise", "Blur", "Weather", "Digital")
+    ]
+    ours, theirs = ([cell.text for cell in line.select("td")] for line in short.select("tbody tr"))
+    noisy = [record.error for record in rows["TENT"] if "noise" in record.run.shift.corruption]
+    assert ours[:2] == [table.cells.iat[0, 0], f"{sum(noisy) / 9:.1f}"]
+    assert theirs[2] == f"{quoted.loc['TENT'].filter(like='_blur').mean():.1f}"
+    assert whole.find_parent("details") and len(whole.select("tbody tr")[0].select("td")) == 16
+
+
+def test_the_steps_to_rerun_name_the_data_and_what_must_be_trained(extension):
+    lab = Lab(compute=False)
+    records = lab.records({"": lab.benchmark("vit_cifar10_c", "baseline").runs("source")})[""]
+    data, run = extension("page_setting").steps_to_rerun("a_page", records)
+    assert "```bash\ntta data cifar10\n```" in data and "tta reproduce a_page --fresh" in run
+    assert "its 15 runs" in run and f"it trains `{records[0].run.model.name}`" in run
+    whose = extension("page_setting").whose_html
+    assert "The paper's data, on other weights" in whose("aea_table", records)
+    assert "Stand-ins" in whose("retta_table", records) and "Runs on" in whose("advice", records)

@@ -1,7 +1,9 @@
 """The built site: its files, its second build, and what a browser shows."""
 
 import functools
+import itertools
 import json
+import math
 import os
 import re
 import shutil
@@ -13,13 +15,17 @@ from urllib.parse import unquote, urlsplit
 
 import pandas as pd
 import pytest
+import torch
 from bs4 import BeautifulSoup
 from building import BIN, TABLE_1, build, clone
 from commands import PROJECT
 
 import tta
+from tta import report
 from tta.launch.notebooks import find_notebooks
+from tta.losses import energy, entropy, tcc
 from tta.report.exhibits import exhibits
+from tta.runs import HELD_OUT, Lab
 from tta.runs.store import Store
 
 pytestmark = pytest.mark.slow
@@ -252,12 +258,15 @@ def test_the_menu_and_the_search_lead_to_a_page(tab):
         ("AEA Table 12", "aea_table_12"),
         ("AEA Table 1", TABLE_1),
         ("retta table 1", "retta_table_01"),
+        ("AEA’s Table 1", TABLE_1),
+        ("Table 10 of AEA", "aea_table_10"),
     ],
 )
 def test_a_search_for_a_table_finds_it_first(browser, address, query, page):
     with browser.new_page(base_url=address) as tab:
         tab.goto(f"search.html?q={query}")
         assert page in tab.locator("#search-results li a").first.get_attribute("href")
+        assert "s" not in tab.evaluate("localStorage.sphinx_highlight_terms ?? ''").split()
 
 
 def test_row_labels_stay_in_view_and_the_console_stays_empty(tab):
@@ -267,8 +276,81 @@ def test_row_labels_stay_in_view_and_the_console_stays_empty(tab):
     tab.goto(f"generated/{TABLE_1}.html")
     cells = tab.locator(".tta-cells").first
     cells.evaluate("cells => cells.scrollLeft = cells.scrollWidth")
-    assert cells.locator("tbody th").first.bounding_box()["x"] >= cells.bounding_box()["x"] - 1
+    label, kind = (cells.locator("tbody th").nth(k).bounding_box() for k in range(2))
+    assert label["x"] >= cells.bounding_box()["x"] - 1
+    assert kind["x"] >= label["x"] + label["width"] - 1  # "ours"
     assert not errors
+
+
+def driven(browser, site, page, width):
+    """A page's figure, opened as a file; and a function that reads its numbers."""
+    tab = browser.new_page(viewport={"width": width, "height": 900})
+    tab.goto((site / "generated" / f"{page}.html").as_uri())
+
+    def read():
+        shown = tab.locator("[data-shows]").evaluate_all(
+            "all => all.map(e => [e.dataset.shows, e.textContent])"
+        )
+        return {name: float(text.replace("−", "-")) for name, text in shown}
+
+    return tab.locator(".tta-driven"), read
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_the_driven_logits_have_the_librarys_values(browser, site, width):
+    figure, read = driven(browser, site, "chapter_energy", width)
+    for *logits, shift in [(3, 1, 0, 0), (-2, 4.5, 4, 3), (-5, 0, 10, -5)]:
+        for k, value in enumerate([*logits, shift - 0.1 if shift > 0 else shift]):
+            figure.locator("input").nth(k).fill(f"{value:g}")
+        if shift > 0:
+            figure.locator("input").last.press("ArrowRight")
+        z = (torch.tensor([logits], dtype=torch.float64) + shift).requires_grad_()
+        expected = {"entropy": entropy(z).item(), "energy": energy(z).item()}
+        expected |= {f"p {k}": p for k, p in enumerate(z.softmax(1)[0].tolist())}
+        for loss in (entropy, energy, tcc):
+            pulls = -torch.autograd.grad(loss(z), z)[0][0]
+            expected |= {f"{loss.__name__} {k}": pull for k, pull in enumerate(pulls.tolist())}
+        assert read() == pytest.approx(expected, abs=0.0051)
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_the_driven_gradients_have_the_librarys_weight(browser, site, width):
+    figure, read = driven(browser, site, "chapter_retta", width)
+    lengths, angles = figure.locator("input").all()
+    for place, degrees in itertools.product(range(10), (0, 45, 90, 135, 180)):
+        lengths.fill(str(place))
+        angles.fill(str(degrees))
+        length, angle = float(lengths.get_attribute("aria-valuetext")), math.radians(degrees)
+        first = torch.tensor([1.0, 0.0], dtype=torch.float64)
+        second = length * first.new_tensor([math.cos(angle), math.sin(angle)])
+        weight = tta.score_matching.ssm_weight(first, second)
+        x, y = (first + weight * second).tolist()
+        expected = {"weight": weight, "share": weight * length, "x": x, "y": y}
+        assert read() == pytest.approx(expected, abs=0.0051)
+        assert read()["weight"] == pytest.approx(weight, abs=0.000051)
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_the_driven_rates_have_the_records_accuracies(browser, site, width):
+    figure, read = driven(browser, site, "aea_step_length", width)
+    lab = Lab(compute=False)
+    held_out = lab.benchmark("cifar100_c", "baseline").replace(corruptions=HELD_OUT)
+    figure.locator("select").select_option("ResNet-26, CIFAR-100")
+    figure.locator("input").press("ArrowRight")
+    rows = lab.records({"TENT": held_out.runs("tent", lr=0.003), "AEA": held_out.runs("aea")})
+    for label, records in rows.items():
+        assert read()[label] == pytest.approx(report.amount(records).mean, abs=0.051)
+
+
+def test_a_result_page_says_whose_setting_it_has_and_how_to_rerun_it(site, pages):
+    for path, page in pages.items():
+        if re.match("(aea|retta)_table", path.name):
+            steps = page.select("article .admonition ol")[-1].text
+            order = ["pip install", "tta data", "Ours took", "GB of memory", "--fresh"]
+            assert page.select(".tta-whose") and re.search(".*".join(order), steps, re.S), path.name
+    first = pages[site / "generated" / f"{TABLE_1}.html"]
+    assert "tta data resnet20_cifar10_aea" in first.text
+    assert "authors' weights: CIFAR-10, with a published ResNet-20" in first.text
 
 
 def test_a_changed_record_redoes_its_pages_and_the_claims_and_no_more(checkout):

@@ -99,7 +99,8 @@ def test_runs_that_change_with_each_execution_are_not_planned(tmp_path):
 def test_planning_follows_a_tuning_as_far_as_its_records_go(lab, tmp_path):
     (path := tmp_path / "sweep.py").write_text(sweep_with_zerosiam(TABLE_5.parent))
     runs = Notebook(path, is_own=True).runs({"scale": "smoke", "results": lab.results})
-    assert len(runs) == 4 * 5 * 3 and not record_files(lab)  # settings, rates, corruptions
+    grid = [run for run in runs if run.method.name == "ZeroSiam"]
+    assert len(grid) == 4 * 5 * 3 and not record_files(lab)  # settings, rates, corruptions
 
 
 def test_tune_searches_lists_and_marks_the_result_as_tuned(lab):

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from commands import example_in, figures, record_files, reproduce, run, start, wait_until
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from tta import cli
-from tta.launch.slurm import Slurm
+from tta.launch.slurm import Slurm, _as_ended
 from tta.runs import Lab
 
 
@@ -157,3 +158,27 @@ class Slow(tta.Learner):
     assert broken.batches | {"seconds": None} == whole.batches | {"seconds": None}
     jobs = slurm("scontrol", "show", "job")
     assert jobs.count("TimeLimit=00:01:00") >= before + 2 and "MinMemoryNode=1G" in jobs
+
+
+def test_a_result_that_shows_up_late_on_a_shared_disk_is_not_lost(tmp_path, monkeypatch):
+    seconds, commands = [], []
+
+    def sleep(_):
+        seconds.append(1)
+        if len(seconds) == 35:  # 25 s after the queue was found empty
+            (tmp_path / "late").touch()
+
+    def squeue(command, **_):
+        commands.append(command)
+        return SimpleNamespace(returncode=0, stdout="")
+
+    monkeypatch.setattr("tta.launch.slurm.time", SimpleNamespace(sleep=sleep))
+    monkeypatch.setattr("tta.launch.slurm.subprocess", SimpleNamespace(run=squeue))
+    jobs = [
+        SimpleNamespace(
+            job_id=name, paths=SimpleNamespace(result_pickle=tmp_path / name), result=lambda: "done"
+        )
+        for name in ("killed", "late")
+    ]
+    ended = [(job.job_id, result) for job, result in _as_ended(jobs)]
+    assert ended == [("late", "done"), ("killed", None)] and "--all" in commands[0]

@@ -14,7 +14,7 @@ from tta.methods.options import Setting
 
 NAMES = (
     "source bn tent shot t3a ttt note conjugate_pl eata sar tea memo deyo cotta rotta roid cmf "
-    "come aea retta steady"
+    "come adadem nctta zerosiam aea retta steady"
 )
 
 

@@ -47,8 +47,9 @@ def test_no_learner_ignores_it(name):
     fields = tta.get_method(name).Options.model_fields
     quick = {"views": 2, "langevin_steps": 1, "episodic": False, "update_every": 32}
     options = {option: x for option, x in quick.items() if option in fields}
+    batches = BATCHES if name == "steady" else BATCHES[:1]  # it waits for a lead
     plain, added = (
-        weights_after(name, BATCHES[:1], WithRotationHead, add=add, **options)
+        weights_after(name, batches, WithRotationHead, add=add, **options)
         for add in (None, {"sfea": 5})
     )
     assert (added - plain).abs().max() > 1e-4

@@ -189,6 +189,8 @@ def test_dense_logits_are_adapted_or_refused(method):
         "note",
         "memo",
         "deyo",
+        "nctta",
+        "zerosiam",
         "cotta",
         "rotta",
         "roid",

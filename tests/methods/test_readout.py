@@ -211,7 +211,8 @@ def test_a_parameter_that_would_never_move_is_refused():
         tta.check_method(Added)
 
 
-@pytest.mark.parametrize("method", sorted({*tta.list_methods()} - {"ttt"}))
+# AdaDEM is defined with a K × K matrix.
+@pytest.mark.parametrize("method", sorted({*tta.list_methods()} - {"ttt", "adadem"}))
 def test_memory_is_linear_in_the_classes(method):
     classes, sizes = 3000, []
 

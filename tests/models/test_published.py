@@ -66,4 +66,4 @@ def test_the_clean_error_is_the_known_one(tmp_path, name, published):
 
 def test_ttt_says_that_a_checkpoint_has_no_rotation_head():
     with pytest.raises(ValueError, match="ttt needs a rotation head"):
-        tta.adapt(CHECKPOINTS["resnet20_cifar10_aea"].build(), "ttt")
+        tta.adapt(CHECKPOINTS["resnet56_cifar100_chenyaofo"].build(), "ttt")

@@ -27,7 +27,7 @@ def around(mean, half_width, corruptions=("fog",)):
         (4, 2, 1.9, "held", "Our margin is the larger."),
         (1, 2, 2.9, "not resolved by these runs", ""),
         (1, 2, 3.1, "not resolved by these runs", "The interval excludes the paper's margin."),
-        (-4, 2, 4, "reversed", ""),
+        (-4, 2, 4, "reversed", "We did not tune the rates."),
         (0, 0.29, None, "no difference", ""),
         (0, 0.31, None, "not resolved by these runs", ""),
         (0.15, 0.1, None, "no difference", ""),
@@ -136,6 +136,7 @@ def test_a_verdict_names_its_unit_scale_and_stand_in():
     assert table.cells.iloc[0].tolist() == [
         *expected,
         "held with a smaller margin (reduced, a)",
+        "–",
         "",
     ]
     assert (

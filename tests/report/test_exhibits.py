@@ -25,7 +25,7 @@ def test_tables_and_figures_are_numbered_apart_and_carry_their_own_files():
         ["page_table_2.csv", "page_table_2.tex"],
     ]
     assert found[1].files["page_1.png"] == figure.png
-    assert found[2].files["page_table_2.csv"].decode() == "row,λ₁\n0,2.0\n"
+    assert found[2].files["page_table_2.csv"].decode() == "row,λ₁\n0,2\n"
     assert rb"\caption{A \& B}" in found[2].files["page_table_2.tex"]
 
 

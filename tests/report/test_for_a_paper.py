@@ -69,7 +69,8 @@ def test_the_latex_compiles(tmp_path):
 def test_csv_has_numbers_as_numbers_and_labels_as_text(tmp_path):
     text = report.summary_table(COLUMNS, against="TENT").to_csv(tmp_path / "table.csv")
     frame = pd.read_csv(io.StringIO(text), index_col="row")
-    assert frame.loc["'=Mine & λ₁"].tolist() == [60, 1.41, "↑", 5, 0.71, "↓"]
+    assert frame.loc["'=Mine & λ₁"].tolist() == [60, 1.41421, "↑", 5, 0.707107, "↓"]
+    assert frame.columns[1].endswith(" ± (standard deviation over seeds)")
     assert (
         frame.loc["Tie"].isna().sum() == 4 and (tmp_path / "table.csv").read_text("utf-8") == text
     )

@@ -120,6 +120,15 @@ def test_the_caption_says_whether_photographs_were_stored_as_jpeg(as_jpeg):
     assert ("are stored as JPEG" in text, "not stored as JPEG" in text) == (as_jpeg, not as_jpeg)
 
 
+def test_a_record_from_before_an_option_existed_shares_a_row_with_later_ones():
+    first, *others = ROWS["TENT"]
+    options = {name: x for name, x in first.run.method.options.items() if name != "add"}
+    method = first.run.method.model_copy(update={"options": options})
+    earlier = first.model_copy(update={"run": first.run.model_copy(update={"method": method})})
+    assert earlier.run.method != first.run.method
+    assert report.errors({"TENT": [earlier, *others]}).equals(report.errors({"TENT": ROWS["TENT"]}))
+
+
 def test_different_streams_are_never_averaged_or_compared():
     other = records([10] * 4, benchmark=CIFAR.replace(images=100))
     with pytest.raises(ValueError, match="mixes streams"):

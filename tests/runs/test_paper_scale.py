@@ -44,9 +44,7 @@ def test_every_notebook_is_planned_with_nothing_present(tmp_path):
     plans = {n.name: n.runs(parameters) for n in find_notebooks()}
     assert all(runs for name, runs in plans.items() if "_table_" in name)
     shifts = {run.shift for runs in plans.values() for run in runs}
-    # The released files are one draw of the corruptions, so only a second draw is made here.
-    origins = {(shift.origin, shift.draw) for shift in shifts}
-    assert origins == {("released", None), ("regenerated", 2)}
+    assert {shift.origin for shift in shifts} == {"released"}
     assert len(plans["aea_table_04_pacs"]) == 12 * 6 * 3 and not any(tmp_path.iterdir())
 
 
@@ -70,21 +68,28 @@ def test_cifar_trains_by_the_full_recipe(paper, monkeypatch):
     assert "CIFAR-100 under the released fog" in caption and "with a rotation head" in caption
 
 
-@pytest.mark.parametrize("own_stage", [True, False])
-def test_aeas_own_checkpoint_takes_the_place_of_a_training(paper, monkeypatch, own_stage):
+@pytest.mark.parametrize("kind", ["own stage", "linear", "another"])
+def test_aeas_own_checkpoint_takes_the_place_of_a_training(paper, monkeypatch, kind):
     miniatures.cifar_c(paper.data, monkeypatch, "cifar10", classes=10)
     assert paper.benchmark("cifar10_c").model == "resnet26_cifar10_full"
-    main, turns = CifarResNet(10, rotation_head=False), nn.Linear(64, 4, bias=False)
-    head = [main.layer3, nn.AvgPool2d(8), nn.Flatten(), turns] if own_stage else [turns]
-    file = {"model": main.state_dict(), "head": nn.Sequential(*head).state_dict()}
+    main, turns = CifarResNet(10, rotation_head=False), nn.Linear(64, 4, bias=kind == "linear")
+    heads = {
+        "own stage": nn.Sequential(main.layer3, nn.AvgPool2d(8), nn.Flatten(), turns),
+        "linear": turns,
+        "another": nn.Sequential(turns),
+    }
+    file = {"model": main.state_dict(), "head": heads[kind].state_dict()}
     torch.save(file, paper.data / "resnet26_bn_ssh_cifar10.pth")
 
     records = both(paper, "cifar10_c", images=4, corruptions=["fog"])
     assert "ResNet-26 (resnet26_bn_ssh_cifar10.pth)" in report.caption(records)
     model = paper.workspace.load_model(records["AEA"][0].run.model).model
     assert model.classifier.weight.equal(main.classifier.weight)
-    assert hasattr(model, "rotation_logits") == own_stage
-    assert not own_stage or model.rotation_head[-1].weight.equal(turns.weight)
+    assert hasattr(model, "rotation_logits") == (kind != "another")
+    if kind != "another":
+        images = torch.randn(2, 3, 32, 32)
+        features = main.eval().features(images)
+        torch.testing.assert_close(model.rotation_logits(images), turns(features))
 
 
 def test_the_continual_stream_reads_robustbenchs_file(paper, monkeypatch):

@@ -9,7 +9,6 @@ import torch
 from tta import report
 from tta.files import RESULTS
 from tta.runs import Lab
-from tta.runs.loop import execute
 from tta.runs.scoring import Scores
 from tta.runs.step import Step
 from tta.runs.store import Store, read_record
@@ -123,15 +122,6 @@ def test_a_record_holds_what_the_method_logs_and_no_path(lab):
     assert {"energy", "entropy", "top_share", "kept", "ssm_weight"} <= record.batches.keys()
     assert record.run.seed == 0 and record.batches["samples"] == [64, 64, 64]
     assert "/" not in lab.workspace.store.path(record.run).read_text()
-
-
-def test_the_sources_logits_serve_every_seed(lab, monkeypatch):
-    runs = lab.benchmark("cifar10_c").replace(images=512, corruptions=["fog"]).runs("source")
-    short = lab.benchmark("cifar10_c").replace(images=448, corruptions=["fog"]).runs("source")
-    direct = execute(short[1], lab.workspace)
-    execute(runs[0], lab.workspace)
-    monkeypatch.setattr("tta.runs.loop.Adapter.__call__", None)
-    assert execute(runs[1], lab.workspace).batches["correct"][:7] == direct.batches["correct"]
 
 
 def test_a_collapse_is_recorded_and_summed_up(lab, capsys):

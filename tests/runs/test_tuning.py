@@ -112,7 +112,6 @@ def test_a_method_that_does_not_learn_is_refused(lab):
 
 def test_a_tuned_row_is_marked_beside_an_untuned_one(lab):
     short = lab.benchmark("cifar10_c").replace(images=128)
-    assert lab.tuning(short, {"TENT": ("tent", {})}).best == {}  # it computes nothing by itself
     best = lab.tune(short, "tent")
     runs = {"BN": short.runs("bn"), "TENT": short.runs("tent", **best), "AEA": short.runs("aea")}
     assert runs["TENT"] == short.runs("tent", lr=float(best["lr"]))

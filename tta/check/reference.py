@@ -1,8 +1,8 @@
 """Stored steps of every method on a tiny network, and replaying them.
 
-Each case in `trajectories.json` names its origin: the authors' repository and commit; a separate
-implementation of the formulas ("specification"); or "this library" on a CPU, for our own method
-and those whose random draws no other code shares.
+Each case in `trajectories.json` names its origin: the authors' code, or other people's "port", with
+its commit; a separate implementation of the formulas ("specification"); or "this library" on a
+CPU, for our own method and those whose random draws no other code shares.
 """
 
 import functools

@@ -26,7 +26,8 @@ from tta.workers import keep_freed_memory
 
 _UNKNOWN_SECONDS = 120  # with no record to judge by; if it is more, the run pauses and continues
 _MOST_JOBS = 1000  # in one array, by SLURM's default
-_TO_START_AND_SAVE = 45  # seconds, at least
+_TO_START_AND_SAVE = 110  # seconds; SLURM may send its signal 60 of them early
+_FOR_NFS = 30  # seconds for which a finished job's result may not yet be visible
 _WORTH_A_JOB = 300  # seconds of work that repay queueing and starting Python
 
 
@@ -69,7 +70,8 @@ class Slurm:
         self, packs: list[list[Task]], workspace: Workspace
     ) -> Generator[Outcome, None, None]:
         limit = 60 * self.minutes
-        job_function = partial(_perform_all, workspace, limit - max(limit / 10, _TO_START_AND_SAVE))
+        seconds = max(limit - max(limit / 10, _TO_START_AND_SAVE), limit / 4)
+        job_function = partial(_perform_all, workspace, seconds)
         with self._array(workspace, job_function, packs) as jobs:
             for job, outcomes in _as_ended(jobs):
                 if outcomes is not None:
@@ -143,19 +145,23 @@ def _as_ended(jobs: list[submitit.Job]) -> Iterator[tuple[submitit.Job, Any]]:
 
     submitit learns of a killed job only from `sacct`, and waits forever where that is switched off.
     """
-    waiting, gone = list(jobs), set()
+    waiting, gone_since = list(jobs), dict[str, int]()
     for second in itertools.count():
         for job in list(waiting):
-            if job.paths.result_pickle.exists() or job.job_id in gone:
+            is_lost = second - gone_since.get(job.job_id, second) > _FOR_NFS
+            if job.paths.result_pickle.exists() or is_lost:
                 waiting.remove(job)
                 yield job, _result(job)
         if not waiting:
             return
         if second % 10 == 9:  # rarely, to spare the controller
-            command = ["squeue", "--noheader", "--array", "--format=%i", f"--user={os.getuid()}"]
-            queue = subprocess.run(command, capture_output=True, text=True)
+            command = ["squeue", "--all", "--noheader", "--array", "--format=%i"]  # hidden ones too
+            queue = subprocess.run(
+                [*command, f"--user={os.getuid()}"], capture_output=True, text=True
+            )
             if queue.returncode == 0:
                 gone = {job.job_id for job in waiting} - set(queue.stdout.split())
+                gone_since = {job: gone_since.get(job, second) for job in gone}
         time.sleep(1)
 
 

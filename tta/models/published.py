@@ -188,8 +188,11 @@ def _rotation_head(model: nn.Module, path: Path) -> State:
     head = {f"rotation_head.{key}": tensor for key, tensor in stored.items()}
     if "weight" in stored:
         model.rotation_head = nn.Linear(64, 4)
-    else:  # we have no layer that flattens
+    elif "3.weight" in stored:  # we have no layer that flattens
         head["rotation_head.2.weight"] = head.pop("rotation_head.3.weight")
+    else:  # of another kind, which the model does without
+        del model.rotation_head
+        return {}
     return head
 
 

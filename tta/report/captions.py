@@ -56,7 +56,7 @@ def _sentences(rows: Rows, benchmark: str | None, budget: str | None) -> list[st
         *_offline(records),
         *_probes(records),
         *_own_options(rows),
-        *_dropped_score_matching(records),
+        *_dropped_score_matching(rows),
         f"Seeds: {_seeds(rows)}; a seed sets {_set_by_seed(run)}, not the model or the corruption.",
         f"Computed in {hardware}.",
     ]
@@ -201,10 +201,6 @@ def _grouped(texts: dict[str, str]) -> dict[str, list[str]]:
 
 def _own_options(rows: Rows) -> list[str]:
     own = {label: options for label, r in rows.items() if (options := r[0].run.own_options)}
-    if len(own) > 6:  # a sweep
-        names = dict.fromkeys(name for options in own.values() for name in options)
-        varied = (f"{n} = {listed(rounded(o[n]) for o in own.values() if n in o)}" for n in names)
-        return [f"Besides the defaults: {'; '.join(varied)}."]
     texts = {
         label: ", ".join(f"{name} = {rounded(value)}" for name, value in options.items())
         for label, options in own.items()
@@ -215,16 +211,15 @@ def _own_options(rows: Rows) -> list[str]:
     ]
 
 
-def _dropped_score_matching(records: list[Record]) -> list[str]:
+def _dropped_score_matching(rows: Rows) -> list[str]:
     """A row named ReTTA may owe nothing to the term that the paper is about."""
-    adjusted = [r for r in records if r.run.method.options.get("ssm_weight") is None]
-    logged = (weight for r in adjusted for weight in r.batches.get("ssm_weight", []))
-    weights = [weight for weight in logged if weight is not None]
-    if not (dropped := weights.count(0)):
-        return []
-    return [
-        f"ReTTA's rule set λ₁ = 0 (no score matching) on {dropped:,} of {len(weights):,} steps."
-    ]
+    counts = []
+    for label, records in rows.items():
+        adjusted = [r for r in records if r.run.method.options.get("ssm_weight") is None]
+        weights = [w for r in adjusted for w in r.batches.get("ssm_weight", []) if w is not None]
+        if dropped := weights.count(0):
+            counts.append(f"{dropped:,} of the {len(weights):,} steps of {label}")
+    return [f"ReTTA's rule set λ₁ = 0 (no score matching) on {listed(counts)}."] if counts else []
 
 
 def _set_by_seed(run: Run) -> str:

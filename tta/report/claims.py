@@ -102,7 +102,7 @@ class Claim:
             sentences.append("We did not tune the rates.")
         if self.published is not None and self.verdict != NOT_TESTED:
             sentences.append(self.direction_only)
-        if self.published is None and self._quoted_mean is not None:
+        if self._quoted_mean is not None and self.published != self._quoted_mean:
             theirs = f"{signed(self._quoted_mean, 2)} {self.unit}"
             sentences.append(f"The paper's {theirs} is over more corruptions than ours.")
         return " ".join(filter(None, sentences))
@@ -149,7 +149,7 @@ class Claim:
         weakest = next(name for name, case in self.cases.items() if case is self.margin)
         return (
             f"True in {ahead} of {len(self.cases)} cases, clearly in {clearly}. "
-            f"The margin shown is the weakest: {weakest}."
+            f"The margin shown is that of the case with the least support: {weakest}."
         )
 
 

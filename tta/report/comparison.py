@@ -7,12 +7,12 @@ import pandas as pd
 
 from tta.errors import InputError
 from tta.report.figures import Figure, figure, panels, small_multiples
-from tta.report.intervals import ORDER_FLOOR, ORDER_FLOOR_WITH_MEMORY, over_images_and_orders
+from tta.report.intervals import ORDER_FLOOR, ORDER_FLOOR_WITH_MEMORY, Uncertainty
 from tta.report.prose import signed
 from tta.report.published import title
 from tta.report.table import INTERVAL, SEEDS, Measured, Table
 
-# The book's least spread between seeds. Frames have only one order.
+# Frames have only one order.
 _FLOORS = {"shuffled": ORDER_FLOOR, "by_class": ORDER_FLOOR_WITH_MEMORY, "by_name": 0.0}
 
 
@@ -46,9 +46,11 @@ def gain_interval(frame: pd.DataFrame, method: str) -> float:
     gains = frame.gain[frame.method == method]
     if method not in (errors := frame.attrs.get("error_over_images", {})) or gains.isna().any():
         return math.nan
-    error, degrees = errors[method]
-    floor = _FLOORS[frame.attrs["order"]] * error
-    return over_images_and_orders(error**2, floor**2, degrees, gains).half_width
+    over_images = Uncertainty(*errors[method])
+    if len(gains) == 1:  # it shows no spread, so the book's least is assumed
+        return math.hypot(1, _FLOORS[frame.attrs["order"]]) * over_images.half_width
+    # The book pools the two variances. Where the seeds differ widely, that covers only 92 %.
+    return math.hypot(over_images.half_width, Uncertainty(gains.sem(), len(gains) - 1).half_width)
 
 
 def _titles(frame: pd.DataFrame) -> dict[str, str]:

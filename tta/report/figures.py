@@ -40,6 +40,7 @@ _COLOURS = {
 }
 _OTHERS = ("#661100", "#6699CC", "#997700", "#88CCEE")
 _PALE = "#D8D8D8"
+_HAS_BANDS = "bands"  # marks a panel, so that the caption can say what they are
 
 _REAL_FONTS: Any = {"pdf.fonttype": 42, "svg.fonttype": "none"}  # journals refuse Type 3 fonts
 
@@ -128,6 +129,8 @@ def figure(axes: Any, description: str, setting: str = "") -> Figure:
         for handle in legend.legend_handles:
             if hasattr(handle, "set_sizes"):  # a scatter's dots are too small to show a colour
                 handle.set_sizes([30])
+    if any(panel.get_gid() == _HAS_BANDS for panel in drawn.axes):
+        description += " A band is ± 1 standard deviation over seeds."
     drawn.savefig(file := io.BytesIO(), format="png", dpi=170)
     return Figure(file.getvalue(), description, setting, drawn)
 
@@ -147,6 +150,8 @@ def lines(axes: Any, frame: pd.DataFrame, x: str, y: str, **style: Any) -> None:
             axes.axhline(by_seed[y].mean(), color=hue, linestyle=":", label=label)
         else:
             look: Mapping[str, Any] = {"linestyle": "--" if "," in label else "-"} | style
+            if part.seed.nunique() > 1:
+                axes.set_gid(_HAS_BANDS)
             band = {"errorbar": "sd", "err_kws": {"linewidth": 0}}
             seaborn.lineplot(by_seed, x=x, y=y, color=hue, label=label, ax=axes, **band, **look)
     axes.set(xlabel=_AXES.get(x, x), ylabel=_AXES.get(y, y))

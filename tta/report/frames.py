@@ -58,7 +58,7 @@ def _stream(record: Record) -> str:
 
 def require_one_kind(label: object, records: Sequence[Record]) -> None:
     """Refuse a row whose mean would be over several models, methods or kinds of stream."""
-    kinds = {(r.run.model.name, r.run.method.model_dump_json(), _stream(r)) for r in records}
+    kinds = {(r.run.model.name, r.run.method.identity, _stream(r)) for r in records}
     if len(kinds) > 1 or (records and not one_setting(records)):
         raise InputError(
             f"The row {label!r} mixes streams, models or methods. Give each its own row."

@@ -67,7 +67,7 @@ def ssm_share(records: Sequence[Record]) -> float:
 def _inactive_terms(records: Sequence[Record]) -> list[str]:
     by_method = defaultdict(list)
     for record in records:
-        by_method[record.run.method.model_dump_json()].append(record)
+        by_method[record.run.method.identity].append(record)
     reasons = {}
     for group in by_method.values():
         name, options = group[0].run.method.name, group[0].run.method.options

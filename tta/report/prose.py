@@ -57,5 +57,5 @@ def standing(rows: Rows, label: str, quoted: pd.DataFrame) -> Prose:
 
 def remake(lab: Lab) -> Prose:
     """How a page ends: with the command that makes it."""
-    lead = "To remake this page (add `--fresh` to recompute the records that exist):"
+    lead = "To remake this page (after `tta data`, `--fresh` recomputes our records too):"
     return Prose(f"{lead}\n\n    {lab.command}")

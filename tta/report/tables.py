@@ -244,7 +244,7 @@ def _beside(
     """`best` names cells of `ours`, and `labels` renames some of its rows."""
     cells = ours.rename_axis(index=None, columns=None)
     if quoted is not None:
-        theirs = quoted.reindex(columns=ours.columns).dropna(how="all")
+        theirs = quoted.reindex(columns=ours.columns).dropna(how="all").astype(float)
         lines = {}
         for label in ours.index:
             lines[label, "ours"] = ours.loc[label]

@@ -43,8 +43,9 @@ class Finding:
     limit: str = ""
     margin_text: str = "–"
     setting: str = "No runs"
-    page: str = ""  # these two are filled in by the book
+    page: str = ""  # these three are filled in by the book
     page_title: str = ""
+    section: str = ""
 
     @classmethod
     def of(cls, claim: Claim, scale: str) -> "Finding":
@@ -96,7 +97,7 @@ def _lettered(findings: Sequence[Finding]) -> tuple[list[str], str]:
 
 
 def findings_html(findings: Sequence[Finding], linked: bool = False) -> str:
-    """A table with a row for each. If `linked`, a row leads to its twin on the evidence's page."""
+    """A table with a row for each. If `linked`, a row leads to its section of its own page."""
     letters, notes = _lettered(findings)
     rows = "".join(_row(*pair, linked) for pair in zip(findings, letters, strict=True))
     heads = "".join(f"<th>{head}</th>" for head in ("Claim", "Paper", "Ours", "Verdict"))
@@ -111,7 +112,7 @@ def findings_html(findings: Sequence[Finding], linked: bool = False) -> str:
 def _row(found: Finding, letter: str, linked: bool) -> str:
     if linked:
         attributes, name = "", escape(found.part)
-        below = f'<a href="{escape(found.link)}">{escape(found.page_title)}</a>'
+        below = f'<a href="{found.page}.html#{found.section}">{escape(found.page_title)}</a>'
     else:
         attributes, name = f' id="{found.anchor}"', f"{found.claim}. {escape(found.part)}"
         below = ""

@@ -49,10 +49,10 @@ def execute(run: Run, workspace: Workspace, deadline: float = math.inf) -> Recor
     pixels = PixelScores(run.shift.facts.classes) if run.shift.facts.dense else None
     scores, diverged = Scores(run.batches_per_part, pixels), False
     prober = Prober(run, adapter, source, workspace.data_for(run.shift))
-    progress = Progress(workspace.progress(run.key), adapter, behaviour_of(run), scores, prober)
 
     # In bfloat16 only score matching still needs float32, and TF32 hardly turns its gradient.
     with exact_arithmetic(tf32_convolutions=precision == "bfloat16"):
+        progress = Progress(workspace.progress(run.key), adapter, behaviour_of(run), scores, prober)
         done = progress.resume()
         prober.measure(done)
         for images, labels in _batches(run, workspace, skip=done):

@@ -124,6 +124,16 @@ def confidence(sides: CleanAndCorrupted) -> Columns:
     return {name: [round(x, 2) for x in column.tolist()] for name, column in columns.items()}
 
 
+def cat(sides: CleanAndCorrupted) -> Columns:
+    """The answer for a photograph that we may print, which takes the first image's place."""
+    logits = torch.stack([sides.clean.logits[0], sides.corrupted.logits[0]])
+    confidence, predicted = logits.softmax(1).max(1)
+    return {
+        "predicted": predicted.tolist(),
+        "confidence": [round(x, 3) for x in confidence.tolist()],
+    }
+
+
 def two_logits(sides: CleanAndCorrupted) -> Columns:
     """The images of classes 0 and 1: their logits for those two classes, and their energy."""
     logits = torch.cat([sides.clean.logits, sides.corrupted.logits])
@@ -158,5 +168,5 @@ _FEWEST_TO_SPLIT = 4 * PARTS
 ONE_SIDED = ("accuracy", "confidence")  # these never ask for the clean images
 PROBES = {
     probe.__name__: probe
-    for probe in (accuracy, clean_accuracy, alignment, confidence, energies, two_logits, tsne)
+    for probe in (accuracy, clean_accuracy, alignment, cat, confidence, energies, two_logits, tsne)
 }

@@ -5,9 +5,13 @@ from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
+from PIL import Image, ImageOps
+from skimage.data import chelsea
 
 from tta.adapter.adapter import Adapter
+from tta.data.corruptions import corrupt
 from tta.data.folders import ImageFolder
 from tta.data.images import to_input
 from tta.data.streams import in_stored_order
@@ -45,8 +49,15 @@ class Prober:
         test_set = shift.load(self.data) if corrupted else shift.clean(self.data)
         if isinstance(test_set, ImageFolder):  # or a batch would hold one class
             test_set = test_set.mixed()
+        batches_seen = list(in_stored_order(test_set, probe.images, probe.batch_size))
+        if probe.name == "cat":
+            pixels, labels = batches_seen[0]
+            photo = np.asarray(ImageOps.fit(Image.fromarray(chelsea()), pixels.shape[2:0:-1]))[None]
+            if corrupted and shift.severity:
+                photo = corrupt(photo, shift.corruption, shift.severity)
+            batches_seen[0] = np.concatenate([photo, pixels[1:]]), labels
         parts = [
             (*self.adapter.observe(to_input(pixels, source.mean, source.std)), torch.tensor(labels))
-            for pixels, labels in in_stored_order(test_set, probe.images, probe.batch_size)
+            for pixels, labels in batches_seen
         ]
         return Outputs(*map(torch.cat, zip(*parts, strict=True)))

@@ -42,6 +42,11 @@ class MethodSpec(Frozen):
     tuned: bool = Field(False, exclude=True)  # the same rate gives the same run, tuned or not
 
     @property
+    def identity(self) -> str:
+        """The same for an earlier record, which lacks the options that were added as None."""
+        return json.dumps(_without_none(self.model_dump(mode="json")), sort_keys=True)
+
+    @property
     def choice(self) -> Choice:
         method = self.snapshot.load() if self.snapshot else self.name
         return replace(choose_for_run(method, self.protocol, self.options), from_json=True)

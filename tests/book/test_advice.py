@@ -1,0 +1,74 @@
+"""Each command that the page "Which method?" advises, on a folder of its kind of stream."""
+
+import io
+import json
+import shlex
+
+import pandas as pd
+import pytest
+from commands import run
+from PIL import Image
+
+from tta.files import cache_dir
+from tta.launch.notebooks import find_notebooks
+from tta.report.exhibits import exhibits
+from tta.runs import Lab
+
+pytestmark = pytest.mark.slow
+
+LAB = Lab(compute=False)
+BENCHMARKS = {"BatchNorm": "defaults_bn", "GroupNorm": "defaults_gn", "Transformer": "defaults_vit"}
+STREAMS = {
+    "may be clean": {"corruptions": ["clean"]},
+    "shifted, shuffled": {},
+    "shifted, a few at a time": {},
+    "shifted, 100 of a class in a row": {"order": "blocks"},
+    "shifted, a class at a time": {"order": "by_class"},
+}
+MODEL = """
+from tta.runs import Lab
+
+def load():
+    lab = Lab()
+    return lab.workspace.load_model(lab.benchmark("{}").runs("source")[0].model).model
+"""
+
+
+@pytest.fixture(scope="module")
+def advice(tmp_path_factory):
+    path = tmp_path_factory.mktemp("advice") / "advice.ipynb"
+    find_notebooks(["advice"])[0].execute({}, path)
+    table = next(exhibits(json.loads(path.read_bytes()), "advice"))
+    frame = pd.read_csv(io.BytesIO(table.files["advice_table_1.csv"]), index_col=[0, 1])
+    assert len(frame) == len(BENCHMARKS) * len(STREAMS)
+    return frame.Flags.fillna("").str.removeprefix("'")  # a CSV guards what looks like a formula
+
+
+@pytest.mark.parametrize("stream", STREAMS)
+@pytest.mark.parametrize("model", BENCHMARKS)
+def test_an_advised_command_does_no_harm(advice, model, stream, tmp_path):
+    is_large = model == "Transformer"
+    benchmark = LAB.benchmark(BENCHMARKS[model], "picture", images=192 if is_large else 640)
+    (case,) = benchmark.replace(**STREAMS[stream]).runs("source")
+    if not (cache_dir() / "imported" / case.shift.dataset).exists():
+        pytest.skip(f"needs {case.shift.dataset}")
+    (tmp_path / "model.py").write_text(MODEL.format(BENCHMARKS[model]))
+    (folder := tmp_path / "images").mkdir()
+    labels = {}
+    for pixels, classes in case.stream.batches(case.shift.load(cache_dir()), case.seed):
+        for image, label in zip(pixels, classes, strict=True):
+            Image.fromarray(image).save(folder / (name := f"{len(labels)}.png"))
+            labels[name] = label
+    source = LAB.workspace.load_model(case.model)
+    mean, std = (",".join(map(str, values)) for values in (source.mean, source.std))
+    command = ["predict", "model.py:load", "images", "--size", str(len(image)), "--no-crop"]
+
+    def accuracy(flags):
+        result = run([*command, "--mean", mean, "--std", std, *shlex.split(flags)], cwd=tmp_path)
+        assert result.returncode == 0, result.stderr
+        answers = pd.read_csv(io.StringIO(result.stdout))
+        return 100 * (answers.prediction == answers.file.map(labels)).mean()
+
+    gain = accuracy(advice[model, stream]) - accuracy("--method source")
+    print(f"{model}, {stream}: {gain:+.1f}")
+    assert gain > 0 if model == "BatchNorm" and stream != "may be clean" else gain >= -2
