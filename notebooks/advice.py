@@ -88,22 +88,21 @@ def gain(network: str, stream: tuple[str, str], method: str) -> float:
 def advise(networks: list[str], streams: list[tuple[str, str]], flags: str) -> dict[str, str]:
     cases = [key for key in records if key[0] in networks and key[1] in streams]
     if not cases:
-        return {"Method": "steady", "Rate": "its default", "Gain": "not measured", "Flags": flags}
+        return {"Flags": f"--method steady {flags}", "Rate": "default", "Gain": "not measured"}
     gains = pd.Series({case: gain(*case) for case in cases}).unstack()
     lead = gains.sub(gains["steady"], axis=0).dropna(axis=1, thresh=2).min()
     method = lead.idxmax() if lead.max() > 2 else "steady"
     own = gains[method].dropna()
     rates = {records[*case, method][0].run.method.options.get("lr") for case in own.index}
     return {
-        "Method": method,
+        "Flags": f"--method {method} {flags}",
         "Rate": ", ".join(f"{rate:g}" for rate in sorted(rates - {None})) or "none",
         "Gain": f"{report.signed(own.min())} to {report.signed(own.max())}",
-        "Flags": flags if method == "steady" else f"--method {method} {flags}",
     }
 
 
 advice = {
-    (model, stream): advise(networks, *STREAMS[stream])
+    f"{model}; {stream}": advise(networks, *STREAMS[stream])
     for model, networks in MODELS.items()
     for stream in STREAMS
 }
@@ -122,7 +121,7 @@ advice = {
 
 # %% tags=["hide-input"]
 report.Table(
-    pd.DataFrame(advice).T.rename_axis(["Model", "The images are"]),
+    pd.DataFrame(advice).T,
     "The gain is in points of accuracy over the unadapted model, from the worst to the best of the "
     "row's networks and streams. Each has one seed, and under 2,000 images.",
     prose=True,

@@ -68,9 +68,9 @@ resnet56_runs = {
 }
 runs = {("ours", label): row for label, row in our_runs.items()}
 runs |= {("ResNet-56", label): row for label, row in resnet56_runs.items()}
-of_step_length = lab.runs_of("aea_step_length")
-for label in ("AEA", "TENT"):
-    runs["tuned", label] = of_step_length["ResNet-56, CIFAR-100", "test", f"{label}, tuned"]
+contenders = {"AEA": ("aea", {}), "TENT": ("tent", {})}
+tuned = lab.tuning(resnet56, contenders, start=(3e-4, 0.03)).runs_on(resnet56)
+runs |= {("tuned", label): row for label, row in tuned.items()}
 
 # %% [markdown]
 # ## The result

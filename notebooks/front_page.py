@@ -44,8 +44,11 @@ runs = {
     "after": cifar.probing("cat", after=[cifar.batches], images=64).runs("aea"),
     "unadapted": cifar.runs("source"),
 }
-for page in ("what_helps", "aea_table_01", "aea_table_09", "retta_table_01"):
+for page in ("what_helps", "aea_table_05", "aea_table_09", "aea_table_11", "retta_table_01"):
     runs |= {((page, block), label): row for (block, label), row in lab.runs_of(page).items()}
+for (network, part, label), row in lab.runs_of("aea_step_length").items():
+    if part == "test":
+        runs[("aea_step_length", network), label] = row
 
 # %% tags=["remove-input"]
 CLASSES = ["plane", "car", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
@@ -88,13 +91,48 @@ report.figure(
 
 # %% tags=["remove-input"]
 rows = report.blocks(records)
-# PARAGRAPH
-
-# %% tags=["remove-input"]
-tuned = {block: own for (page, block), own in rows.items() if page == "what_helps"}
-# FIGURE
+RESNET20, TUNED = "ResNet-20, CIFAR-10", ("AEA, tuned", "TENT, tuned")
+small = report.margin(rows["aea_table_05", "CIFAR-10-C, AEA's ResNet-20"], "AEA", "TENT")
+large = report.margin(rows["aea_table_09", "main"], "AEA", "TENT")
+small_tuned = report.margin(rows["what_helps", RESNET20], "AEA", "TENT")
+large_tuned = report.margin(rows["aea_table_09", "four"], *TUNED)
+retta = report.margin(rows["retta_table_01", "imagenet"], "ReTTA", "DeYO")
+roid = report.margin(rows["what_helps", RESNET20], "ROID", "AEA")
+energy_alone = [
+    report.margin(own, "EM + SFEA, tuned", "TENT, tuned").sign
+    for (page, _), own in rows.items()
+    if page == "aea_step_length"
+]
+report.checked(
+    lab,
+    f"""
+    **Seldom by itself, once every method has its best learning rate.** At its paper's rate AEA does
+    beat TENT: by {small:points} of accuracy on its authors' CIFAR network, and by {large.text()} on
+    ImageNet (± is a 95 % interval). But its terms also lengthen the step. With both rates tuned,
+    the margins are {small_tuned.text()} and, on four of the corruptions, {large_tuned.text()}; on a
+    transformer it keeps a clear lead. Its energy term alone then harms TENT on three of four CIFAR
+    networks, and helps on the deepest; beside AEA's other term it can help too. ReTTA cannot be
+    told from DeYO, the method that it extends, on the paper's own network ({retta.text()}). And
+    ROID, which has no energy term, beats tuned AEA on the authors' network by {roid.text()}. We
+    could not test ReTTA's claims on label shift, or AEA's on segmentation, with their own networks
+    and data. Our ImageNet is a ninth of theirs.
+    """,
+    small.sign == large.sign == small_tuned.sign == roid.sign == 1,
+    small_tuned.high < small.mean / 2 and large_tuned.sign == retta.sign == 0,
+    report.margin(rows["aea_table_11", "ViT-B/16"], *TUNED).sign == 1,
+    energy_alone == [-1, -1, -1, 1],
+    report.margin(rows["what_helps", RESNET20], "AEA", "TENT + LCS").sign == 1,
+)
 
 # %% [markdown]
+# ```{raw} html
+# <p><a href="what_helps.html"><img src="files/what_helps_1.png" width="540"
+# alt="What each term adds to each tuned method. The page “What helps?” has the values."></a></p>
+# ```
+#
+# SFEA is AEA's energy term and LCS its other one; TCC is ReTTA's term without energy. We also gave
+# each of [the papers' claims](claims) a verdict. "Not tested" says nothing against a paper.
+#
 # ```{include} claims_summary.txt
 # ```
 #

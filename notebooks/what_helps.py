@@ -73,7 +73,7 @@ contenders = {
 # fifteen whole streams of AEA's Table [1](aea_table_01_cifar10) or [2](aea_table_02_cifar100), with
 # one seed. The ResNet-20 is from AEA's authors, and the ResNet-26 is ours.
 
-# %% tags=["runs"]
+# %%
 checkpoints = {
     "ResNet-20, CIFAR-10": lab.benchmark("cifar10_c_resnet20", "baseline"),
     # 2"ResNet-26, CIFAR-100": lab.benchmark("cifar100_c", "baseline"),
@@ -82,6 +82,29 @@ tunings, runs = {}, {}
 for name, cifar in checkpoints.items():
     tunings[name] = lab.tuning(cifar, contenders, start=(3e-4, 3e-3), refine=True)
     runs |= {(name, label): row for label, row in tunings[name].runs_on(cifar).items()}
+
+# %% [markdown]
+# Other pages have some of these pairs on other networks, and we borrow their runs.
+
+# %% tags=["runs"]
+pages = ("aea_step_length", "aea_table_09", "aea_table_11", "retta_table_01")
+of = {page: lab.runs_of(page) for page in pages}
+SFEA, BOTH = ("EM + SFEA, tuned", "TENT, tuned"), ("AEA, tuned", "TENT, tuned")
+RESNET26, RESNET56 = "ResNet-26, CIFAR-10", "ResNet-56, CIFAR-100"
+RESNET50, VIT = "ResNet-50, ImageNet", "ViT-B/16, ImageNet"
+BORROWED = [  # the network, its page, the block of runs there, and the two rows
+    (RESNET26, "aea_step_length", (RESNET26, "test"), SFEA),
+    (RESNET26, "aea_step_length", (RESNET26, "test"), BOTH),
+    (RESNET56, "aea_step_length", (RESNET56, "test"), SFEA),
+    (RESNET56, "aea_step_length", (RESNET56, "test"), BOTH),
+    (RESNET50, "aea_table_09", ("four",), BOTH),
+    (RESNET50, "aea_table_09", ("four",), ("AEA", "EM + LCS")),
+    (RESNET50, "retta_table_01", ("imagenet",), ("DeYO + TCC", "DeYO")),
+    (RESNET50, "retta_table_01", ("imagenet",), ("ReTTA", "DeYO + TCC")),
+    (VIT, "aea_table_11", ("ViT-B/16",), BOTH),
+]
+for network, page, block, pair in BORROWED:
+    runs |= {((network, pair), label): of[page][*block, label] for label in pair}
 
 # %% [markdown]
 # ## The comparisons
@@ -108,13 +131,27 @@ ADDED = [
     ("ROID + SFEA", "ROID"),
     ("ROID + LCS", "ROID"),
 ]
-rows = report.blocks(lab.records(runs))
+blocks = report.blocks(lab.records(runs))
+rows = {name: blocks[name] for name in checkpoints}
 added = pd.DataFrame(
-    {name: {" over ".join(p): report.margin(rows[name], *p) for p in ADDED} for name in rows}
+    {
+        name: {" over ".join(pair): report.margin(own, *pair) for pair in ADDED if pair[0] in own}
+        for name, own in rows.items()
+    }
+).reindex([" over ".join(pair) for pair in ADDED])
+
+
+def in_our_words(network: str, pair: tuple[str, str]) -> tuple[str, str, str]:
+    text = " over ".join(pair).replace("EM +", "TENT +")
+    return network, text.replace(", tuned", ""), "tuned" if "tuned" in text else "the paper's"
+
+
+elsewhere = pd.Series(
+    {
+        in_our_words(network, pair): report.margin(blocks[network, pair], *pair)
+        for network, *_, pair in BORROWED
+    }
 )
-over_tent = pd.DataFrame(
-    {name: {row: report.margin(rows[name], row, "TENT") for row in contenders} for name in rows}
-).drop("TENT")
 
 # %% [markdown]
 # ## The answers
@@ -124,8 +161,9 @@ axes = report.panels(height=3.6)
 axes.axvline(0, color="#777777", linewidth=0.8)
 offsets = np.linspace(-0.3, 0.3, len(rows) + 2)[1:-1]
 for name, offset, marker in zip(rows, offsets, "osD^v", strict=False):
-    means, widths = zip(*((m.mean, m.half_width) for m in added[name]), strict=True)
-    axes.errorbar(means, np.arange(len(added)) + offset, xerr=widths, fmt=marker, label=name)
+    dots = [(m.mean, y + offset, m.half_width) for y, m in enumerate(added[name]) if pd.notna(m)]
+    x, y, widths = zip(*dots, strict=True)
+    axes.errorbar(x, y, xerr=widths, fmt=marker, label=name)
 axes.set_yticks(range(len(added)), added.index)
 axes.set(xlabel="Points of accuracy that the term adds", ylim=(len(added) - 0.5, -0.5))
 report.figure(
@@ -147,44 +185,11 @@ report.Table(
 )
 
 # %% [markdown]
-# Other pages have some of these pairs on other networks. Their grids are coarser, with rates about
-# three times apart, and some are not tuned at all.
+# The borrowed runs have coarser grids, with rates about three times apart, or are not tuned at all.
 
 # %% tags=["hide-input"]
-pages = ("aea_step_length", "aea_table_09", "aea_table_11", "retta_table_01")
-found = {page: lab.records(lab.runs_of(page)) for page in pages}
-
-
-def on(page: str, *block: str) -> dict:
-    """One block of another page's rows."""
-    return {key[-1]: row for key, row in found[page].items() if key[:-1] == block}
-
-
-tuned_pairs = {
-    "TENT + SFEA over TENT": ("EM + SFEA, tuned", "TENT, tuned"),
-    "AEA over TENT": ("AEA, tuned", "TENT, tuned"),
-}
-elsewhere = {
-    (name, pair, "tuned"): report.margin(on("aea_step_length", name, "test"), *labels)
-    for name in ("ResNet-26, CIFAR-10", "ResNet-56, CIFAR-100")
-    for pair, labels in tuned_pairs.items()
-}
-RESNET, VIT = "ResNet-50, ImageNet", "ViT-B/16, ImageNet"
-for name, block in {
-    RESNET: on("aea_table_09", "four"),
-    VIT: on("aea_table_11", "ViT-B/16"),
-}.items():
-    elsewhere[name, "AEA over TENT", "tuned"] = report.margin(block, *tuned_pairs["AEA over TENT"])
-elsewhere[RESNET, "AEA over TENT + LCS", "the paper's"] = report.margin(
-    on("aea_table_09", "four"), "AEA", "EM + LCS"
-)
-for pair in [("DeYO + TCC", "DeYO"), ("ReTTA", "DeYO + TCC")]:
-    elsewhere[RESNET, " over ".join(pair), "the paper's"] = report.margin(
-        on("retta_table_01", "imagenet"), *pair
-    )
-elsewhere = pd.Series(elsewhere).rename_axis(["Network", "Pair", "Rate"]).sort_index(level=0)
 report.Table(
-    elsewhere.to_frame("Margin"),
+    elsewhere.rename_axis(["Network", "Pair", "Rates"]).to_frame("Margin"),
     "Points of accuracy, ± the 95 % interval. The ResNet-26 has three seeds, and the rest one. On "
     "ImageNet there are four corruptions of 5,579 images, and the papers' own weights. ReTTA is "
     "DeYO + TCC with its own energy term, SSM.",

@@ -4,6 +4,7 @@ import ast
 import importlib
 import subprocess
 import sys
+import tomllib
 
 import pytest
 from commands import PROJECT
@@ -89,3 +90,10 @@ print(*sys.modules)
 def test_a_notebook_imports_public_names_only(path):
     public = {f"{m}.{name}" for m in PUBLIC for name in importlib.import_module(m).__all__}
     assert {name for name in imports(path) if name.split(".")[0] == "tta"} <= {*public, *PUBLIC}
+
+
+def test_every_folder_goes_into_the_wheel():
+    settings = tomllib.loads((PROJECT / "pyproject.toml").read_text())["tool"]["setuptools"]
+    folders = (path.parent.relative_to(PROJECT) for path in PROJECT.glob("tta/**/__init__.py"))
+    beside = {"tta.notebooks", "tta.results", "tta.results.checkpoints"}
+    assert set(settings["packages"]) - beside == {".".join(folder.parts) for folder in folders}

@@ -113,7 +113,7 @@ def plain_markdown(text: str, sources: BibliographyData) -> str:
     text = re.sub(r"{cite}`(.+?)`", cited, text)
     text = re.sub(r"^\$\$ \((.+)\)$", r"\\tag{\1}\n$$", text, flags=re.M)
     text = re.sub(r"{eq}`(.+?)`", r"(\1)", text)
-    text = re.sub(r"```{include}.*?```", "The book's site has this part.", text, flags=re.S)
+    text = re.sub(r"```{(include|raw)}.*?```", "The book's site has this part.", text, flags=re.S)
     return re.sub(r"\[([^\[\]]+)\]\((?:\.\./guide/)?\w+\)", r"\1", text)
 
 

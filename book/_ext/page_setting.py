@@ -44,8 +44,10 @@ def _network(run: Run) -> str:
     source = run.model.source
     if isinstance(source, Recipe):
         return f"our {'fine-tuned ' if source.fine_tuned else ''}{source.architecture}"
-    whose = "timm's" if isinstance(source, Pretrained) else "a published"
-    return f"{whose} {source.architecture}"
+    # A published file's architecture already names its makers.
+    return (
+        f"timm's {source.architecture}" if isinstance(source, Pretrained) else source.architecture
+    )
 
 
 def steps_to_rerun(page: str, records: Sequence[Record]) -> list[str]:
@@ -62,12 +64,16 @@ def steps_to_rerun(page: str, records: Sequence[Record]) -> list[str]:
     names = [*(run.shift.dataset for run in runs), *(r.dataset for r in to_train.values()), *models]
     needed = [name for name in dict.fromkeys(names) if name in (*INSTALLABLE, *DOWNLOADABLE)]
     data = "Get the data. Where there is no open archive, the command says how to get a copy."
-    cost = f"Recompute its {len(records):,} runs. Ours took {_time(records)}, one run at a time."
+    cost = (
+        f"Recompute its {len(records):,} runs. Ours took {_time(records)}, one at a time, without "
+        "corrupting the images or measuring between the steps."
+    )
     if to_train:
         cost += f" Before them, it trains {listed(f'`{name}`' for name in to_train)}."
+    memory = math.ceil(max(map(memory_of, runs)) / 1e9)
     cost += (
-        f" Allow about {math.ceil(max(map(memory_of, runs)) / 1e9)} GB of memory for each of "
-        "`--jobs`. Without `--fresh` it reads our records, and needs no data."
+        f" By a rough upper bound, each of `--jobs` needs {memory} GB of memory. "
+        "Without `--fresh` it reads our records, and needs no data."
     )
     return [
         f"{data}\n\n{_commands([f'tta data {name}' for name in needed])}",

@@ -47,7 +47,7 @@
       const best = Math.max(...curves[name].AEA.map((point) => point[1]));
       const [low, high] = [Math.floor(best) - 6, Math.floor(best) + 2];
       const x = (lr) => 55 + (260 * Math.log(lr / grid[0])) / Math.log(grid.at(-1) / grid[0]);
-      const y = (accuracy) => 10 + (160 * (high - Math.max(accuracy, low))) / (high - low);
+      const y = (accuracy) => 10 + (160 * (high - accuracy)) / (high - low);
       const line = (method) => `<polyline class="tta-${method}" points="${curves[name][method]
         .filter(([lr]) => grid.includes(lr)).map(([lr, value]) => `${x(lr)},${y(value)}`).join(" ")}"/>`;
       const ticks = [
@@ -58,9 +58,10 @@
         ${shown("AEA", aea, 1)} %, a margin of <b>${shown("margin", aea - tent, 1)}</b>.
         At its own best rate it has ${shown("best", best, 1)} %.</p>
         <svg viewBox="0 0 340 210" role="img" aria-label="Accuracy by learning rate">
-        <path class="tta-axis" d="M45 10V170H330"/>${ticks.join("")}${line("TENT")}${line("AEA")}
+        <path class="tta-axis" d="M45 10V170H330"/>${ticks.join("")}
+        <svg width="340" height="170">${line("TENT")}${line("AEA")}
         <circle class="tta-AEA" cx="${x(papersRate)}" cy="${y(aea)}" r="5"/>
-        <circle class="tta-TENT" cx="${x(rate)}" cy="${y(tent)}" r="7"/>
+        <circle class="tta-TENT" cx="${x(rate)}" cy="${y(tent)}" r="7"/></svg>
         <text x="185" y="207" text-anchor="middle">Learning rate</text>
         <text class="tta-TENT" x="60" y="20">TENT</text><text class="tta-AEA" x="110" y="20">AEA</text></svg>`;
     }

@@ -39,9 +39,9 @@ def advice(tmp_path_factory):
     path = tmp_path_factory.mktemp("advice") / "advice.ipynb"
     find_notebooks(["advice"])[0].execute({}, path)
     table = next(exhibits(json.loads(path.read_bytes()), "advice"))
-    frame = pd.read_csv(io.BytesIO(table.files["advice_table_1.csv"]), index_col=[0, 1])
+    frame = pd.read_csv(io.BytesIO(table.files["advice_table_1.csv"]), index_col=0)
     assert len(frame) == len(BENCHMARKS) * len(STREAMS)
-    return frame.Flags.fillna("").str.removeprefix("'")  # a CSV guards what looks like a formula
+    return frame.Flags.str.removeprefix("'")  # a CSV guards what looks like a formula
 
 
 @pytest.mark.parametrize("stream", STREAMS)
@@ -69,6 +69,6 @@ def test_an_advised_command_does_no_harm(advice, model, stream, tmp_path):
         answers = pd.read_csv(io.StringIO(result.stdout))
         return 100 * (answers.prediction == answers.file.map(labels)).mean()
 
-    gain = accuracy(advice[model, stream]) - accuracy("--method source")
+    gain = accuracy(advice[f"{model}; {stream}"]) - accuracy("--method source")
     print(f"{model}, {stream}: {gain:+.1f}")
     assert gain > 0 if model == "BatchNorm" and stream != "may be clean" else gain >= -2

@@ -350,7 +350,7 @@ def test_a_result_page_says_whose_setting_it_has_and_how_to_rerun_it(site, pages
             assert page.select(".tta-whose") and re.search(".*".join(order), steps, re.S), path.name
     first = pages[site / "generated" / f"{TABLE_1}.html"]
     assert "tta data resnet20_cifar10_aea" in first.text
-    assert "authors' weights: CIFAR-10, with a published ResNet-20" in first.text
+    assert "authors' weights: CIFAR-10, with AEA's ResNet-20" in first.text
 
 
 def test_a_changed_record_redoes_its_pages_and_the_claims_and_no_more(checkout):

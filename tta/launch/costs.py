@@ -49,6 +49,8 @@ def memory_of(run: Run) -> int:
     """A rough upper bound in bytes, in float32."""
     size, name = size_of(run), run.method.name
     images = views_of(run) if name in ("memo", "ttt") else run.stream.batch_size
+    if name == "shot_offline":  # it gets its stream as one batch, and splits that
+        images = run.method.options["batch_size"]
     numbers = _COPIES_OF_WEIGHTS * size.weights + _GRAPHS.get(name, 1) * images * size.activations
     return _GPU_CONTEXT + 4 * numbers
 
