@@ -56,7 +56,7 @@ gate_runs = {"TENT": curve.runs("tent"), "BN": curve.runs("bn")}
 # %% [markdown]
 # ## The result
 
-# %% tags=["hide-input"]
+# %%
 records = lab.records(runs)
 clouds = {"Source": records["Source"], "AEA": records["AEA, early"]}
 report.figure(

@@ -58,7 +58,7 @@ gate_runs = {"TENT": cifar.runs("tent"), "BN": cifar.runs("bn")}
 # %% [markdown]
 # ## The result
 
-# %% tags=["hide-input"]
+# %%
 records = lab.records(runs)
 axes = report.panels(2)
 report.lines(axes[0], report.probed(records), "batches", "gap")

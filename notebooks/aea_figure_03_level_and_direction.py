@@ -60,7 +60,7 @@ stages = {"Source": shifted, "EM + SFEA": descend(0), "AEA": descend(25)}
 # %% [markdown]
 # ## The picture
 
-# %% tags=["hide-input"]
+# %%
 axes = report.panels(3, height=2.7, sharex=True, sharey=True)
 for panel, (method, features) in zip(axes, stages.items(), strict=True):
     for points, hue in ((clean, report.colour("clean")), (features, report.colour(method))):

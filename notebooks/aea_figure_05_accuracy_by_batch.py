@@ -59,7 +59,7 @@ gate_runs = {d: lab.benchmark(b.name, "baseline").runs("source") for d, b in dat
 # %% [markdown]
 # ## The result
 
-# %% tags=["hide-input"]
+# %%
 rows = report.blocks(lab.records(runs))
 frames = {dataset: report.by_batch(rows[dataset], window=20) for dataset in datasets}
 axes = report.panels(len(datasets), height=2.7)

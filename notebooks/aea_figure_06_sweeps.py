@@ -65,7 +65,7 @@ gate_runs = {name: runs[name] for name in baselines} | {"BN": cifar.runs("bn")}
 # %% [markdown]
 # ## The result
 
-# %% tags=["hide-input"]
+# %%
 records = lab.records(runs)
 frame = report.errors(records)
 defaults = cifar.runs("aea")[0].method.options

@@ -56,7 +56,7 @@ runs = {"Source": cifar.runs("source"), "BN": cifar.runs("bn")}
 #
 # CIFAR-10's classes 0 to 9 are aeroplane, car, bird, cat, deer, dog, frog, horse, ship and truck.
 
-# %% tags=["hide-input"]
+# %%
 import seaborn as sns
 
 records = lab.records(runs)

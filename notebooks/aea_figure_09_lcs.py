@@ -61,7 +61,7 @@ gate_runs = {"TENT": curve.runs("tent"), "BN": curve.runs("bn")}
 #
 # As in [Figure 1](aea_figure_01_overview), class 0 is aeroplanes and class 1 is cars.
 
-# %% tags=["hide-input"]
+# %%
 records = lab.records(runs)
 clouds = {label: records[f"{label}, early"] for label in ("Source", "EM + SFEA", "AEA")}
 report.figure(

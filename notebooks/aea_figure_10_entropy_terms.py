@@ -59,7 +59,7 @@ gate_runs = {"TENT": curve.runs("tent"), "BN": curve.runs("bn")}
 # %% [markdown]
 # ## The result
 
-# %% tags=["hide-input"]
+# %%
 records = lab.records(runs)
 frame = report.probed(records)
 first, second = "Expected class energy (nats)", "−E (nats)"

@@ -54,7 +54,7 @@ gate_runs = {"TENT": cifar.runs("tent"), "BN": cifar.runs("bn")}
 # %% [markdown]
 # ## The result
 
-# %% tags=["hide-input"]
+# %%
 import seaborn as sns
 from matplotlib.patches import Rectangle
 

@@ -65,7 +65,7 @@ gate_runs = {"TENT": untimed.runs("tent"), "BN": untimed.runs("bn")}
 # %% [markdown]
 # ## The result
 
-# %% tags=["hide-input"]
+# %%
 records = lab.records(runs)
 frame = report.by_batch(records, window=30)
 step = frame.groupby("row", sort=False).step.median()

@@ -75,7 +75,7 @@ runs |= {("tuned", label): row for label, row in tuned.items()}
 # %% [markdown]
 # ## The result
 
-# %% tags=["hide-input"]
+# %%
 blocks = report.blocks(lab.records(runs))
 records, deeper = blocks["ours"], blocks["ResNet-56"]
 whole = {label: row for label, row in records.items() if label not in ("TTT", "TEA")}

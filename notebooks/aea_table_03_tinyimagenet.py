@@ -64,7 +64,7 @@ for part, (benchmark, methods) in parts.items():
 # %% [markdown]
 # ## The result
 
-# %% tags=["hide-input"]
+# %%
 rows = report.blocks(lab.records(runs))
 main, paper = rows["long"], report.published("aea", 3).rename(report.title)
 report.error_table(main, paper, tiny)

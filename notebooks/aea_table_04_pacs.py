@@ -60,7 +60,7 @@ runs = {
 # %% [markdown]
 # ## The result
 
-# %% tags=["hide-input"]
+# %%
 rows = report.blocks(lab.records(runs))
 frame = pd.concat(report.errors(rows[source]).assign(source=source) for source in styles)
 merged = {label: [r for source in styles for r in rows[source][label]] for label in rows["photo"]}

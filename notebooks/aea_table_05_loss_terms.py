@@ -65,7 +65,7 @@ for dataset, cifar in datasets.items():
 # We add the row BN, from the paper's first two tables. Without it, the gain from batch statistics
 # would be credited to the entropy.
 
-# %% tags=["hide-input"]
+# %%
 rows = report.blocks(lab.records(runs))
 frame = pd.concat(report.errors(rows[d]).assign(dataset=d) for d in datasets)
 means, unadapted = {}, []

@@ -68,7 +68,7 @@ gate_runs["Source"] = lab.benchmark("cifar10_c", "baseline").runs("source")
 # fifteen corruptions, so compare their differences with ours and not their level. Three of them are
 # illegible in our copy.
 
-# %% tags=["hide-input"]
+# %%
 records = lab.records(swept)
 frame = report.errors(records)
 frame[["row", "weight"]] = frame.row.str.split(expand=True)

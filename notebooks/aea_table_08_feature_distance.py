@@ -64,7 +64,7 @@ gate_runs["Source"] = lab.benchmark("cifar10_c", "baseline").runs("source")
 # Each column is a number of batches seen. The paper's column 0 is the source model for every
 # method. Ours is each method before its first step, when it already uses batch statistics.
 
-# %% tags=["hide-input"]
+# %%
 records = lab.records(runs)
 frame, setting = report.probed(records), report.caption(records, cifar)
 paper = report.published("aea", 8).rename(index=report.title, columns=int)

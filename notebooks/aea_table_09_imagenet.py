@@ -70,7 +70,7 @@ runs |= {("four", label): row for label, row in tuning.runs_on(four).items()}
 # %% [markdown]
 # ## The result
 
-# %% tags=["hide-input"]
+# %%
 rows = report.blocks(lab.records(runs))
 records = rows["main"]
 paper = report.published("aea", 9).rename(report.title)

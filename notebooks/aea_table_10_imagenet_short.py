@@ -56,7 +56,7 @@ runs["SHOT"] = of_table_9["four", "SHOT"]
 # ## The result
 
 
-# %% tags=["hide-input"]
+# %%
 def on_first(count: int, rows: dict) -> dict:
     """The same rows, scored on the first `count` images of each stream."""
     return {label: [record.first(count) for record in row] for label, row in rows.items()}

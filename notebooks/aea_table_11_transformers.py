@@ -80,7 +80,7 @@ runs |= {(BASE, label): row for label, row in tuning.runs_on(vits[BASE]).items()
 # These are the paper's own weights. AEA's row is not legible in our copy of the paper, whose text
 # says that it is the best.
 
-# %% tags=["hide-input"]
+# %%
 rows = report.blocks(lab.records(runs))
 by_statistics = rows["statistics"]
 on_cifar, on_imagenet = (

@@ -71,7 +71,7 @@ for network, cifar in networks.items():
 # corruptions that no table tests. The quoted values are means over all fifteen corruptions:
 # compare their differences with ours, and not their level.
 
-# %% tags=["hide-input"]
+# %%
 rows = report.blocks(lab.records(runs))
 quoted = report.published("aea", 14)["mean"]
 everything = quoted.filter(like="_all_params").rename(lambda name: name.removesuffix("_all_params"))

@@ -63,7 +63,7 @@ for dataset, stream in datasets.items():
 # %% [markdown]
 # ## The result
 
-# %% tags=["hide-input"]
+# %%
 rows = report.blocks(lab.records(runs))
 frame = pd.concat(
     report.errors(block).assign(dataset=d, mib=[r.peak_mib for row in block.values() for r in row])

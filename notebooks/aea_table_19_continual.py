@@ -81,7 +81,7 @@ runs["SGD", "SAR"] = sgd.runs("sar")
 #
 # ### With SGD
 
-# %% tags=["hide-input"]
+# %%
 rows = report.blocks(lab.records(runs))
 paper = report.published("aea", 19).rename(report.title)
 report.error_table(rows["SGD"], paper, stream)

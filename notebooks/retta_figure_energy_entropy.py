@@ -62,7 +62,7 @@ gate_runs = {"SAR": stream.runs("sar"), "Source": stream.runs("source")}
 # %% [markdown]
 # ## The result
 
-# %% tags=["hide-input"]
+# %%
 records = lab.records(runs)
 frame = report.probed(records)
 first = frame[frame.seed == stream.seeds[0]]

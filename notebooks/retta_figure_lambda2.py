@@ -56,7 +56,7 @@ gate_runs = {"Source": stream.runs("source")}
 # %% [markdown]
 # ## The result
 
-# %% tags=["hide-input"]
+# %%
 rows = lab.records(runs)
 over_deyo = [report.margin(rows, f"λ₂ = {weight:g}", "DeYO") for weight in WEIGHTS]
 means, widths = [m.mean for m in over_deyo], [m.half_width for m in over_deyo]

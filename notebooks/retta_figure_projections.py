@@ -59,7 +59,7 @@ runs["No score matching"] = mild.runs("retta", ssm_weight=0)
 # %% [markdown]
 # ## The result
 
-# %% tags=["hide-input"]
+# %%
 records = lab.records(runs)
 others = [label for label in records if label != "Gaussian"]
 leads = {label: report.margin(records, label, "Gaussian") for label in others}

@@ -61,7 +61,7 @@ runs["None"] = stream.runs("retta", ssm_weight=0)
 # %% [markdown]
 # ## The result
 
-# %% tags=["hide-input"]
+# %%
 rows = lab.records(runs)
 gains = {form: report.margin(rows, form, "None") for form in forms}
 means, widths = [gain.mean for gain in gains.values()], [gain.half_width for gain in gains.values()]

@@ -64,7 +64,7 @@ runs = {
 # %% [markdown]
 # ## The result
 
-# %% tags=["hide-input"]
+# %%
 WINDOW = 20  # batches
 rows = report.blocks(lab.records(runs))
 axes = report.panels(2, rows=2, height=2.3, sharex="col")

@@ -72,7 +72,7 @@ def curve(images: pd.DataFrame, energies: torch.Tensor, tied: int) -> torch.Tens
 # %% [markdown]
 # ## The result
 
-# %% tags=["hide-input"]
+# %%
 frame = report.probed(records)
 groups = frame[frame.seed == stream.seeds[0]].groupby(["row", "corruption"], sort=False)
 shape = {"rows": len(records), "height": 2.6, "sharex": True, "sharey": True, "squeeze": False}

@@ -60,7 +60,7 @@ runs = {report.title(name): stream.runs(name) for name in ["source", "tent", "de
 # These are two streams under label shift. Classes differ in difficulty, and each seed meets them
 # in another order. The lower panels remove that by subtracting Source on the same batches.
 
-# %% tags=["hide-input"]
+# %%
 records = lab.records(runs)
 frame, lead = report.by_batch(records, window=20), "Lead over Source (points)"
 same_batch = frame.groupby(["corruption", "seed", "batches"]).accuracy

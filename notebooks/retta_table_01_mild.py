@@ -83,7 +83,7 @@ for block in ("imagenet", "whole", "resnet56"):
 # The network is the paper's own. The quoted AEA row is from AEA's Table 9, which has
 # [another set-up](chapter_notes).
 
-# %% tags=["hide-input"]
+# %%
 rows = report.blocks(lab.records(runs))
 paper = report.published("retta", 1).rename(report.title)
 report.accuracy_table(rows["imagenet"], paper, imagenet)

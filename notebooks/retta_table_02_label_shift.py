@@ -126,7 +126,7 @@ report.checked(
 # networks, so compare their order and not their level. Each seed gives the ViT another half of the
 # classes, so its rows vary together, and their differences vary much less.
 
-# %% tags=["hide-input"]
+# %%
 report.accuracy_table(main["GroupNorm"], paper["GroupNorm"], streams["GroupNorm", "main"])
 
 # %% tags=["hide-input"]

@@ -80,7 +80,7 @@ gate_runs = {
 # DeYO gets each of ReTTA's two terms alone, and then both. The quoted means are from the full
 # paper, over the same corruptions of ImageNet-C.
 
-# %% tags=["hide-input"]
+# %%
 rows = report.blocks(lab.records(runs))
 frame = pd.concat(report.errors(rows[network]).assign(network=network) for network in networks)
 names = {"deyo": "DeYO", "deyo_ssm": "DeYO + SSM", "deyo_tcc": "DeYO + TCC", "retta": "ReTTA"}

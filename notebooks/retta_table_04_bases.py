@@ -62,7 +62,7 @@ gate_runs = {"Source": mild.runs("source")}
 # Each of three methods runs alone, and then with ReTTA's two terms. The quoted means are from the
 # full paper, over the same corruptions of ImageNet-C.
 
-# %% tags=["hide-input"]
+# %%
 records = lab.records(runs)
 names = {f"retta_on_{base}": f"{report.title(base)}, with ReTTA" for base in bases}
 of_table_1 = report.published("retta", 1).rename({"retta": "retta_on_deyo"})

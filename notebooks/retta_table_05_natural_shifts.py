@@ -75,7 +75,7 @@ runs = {
 # **At the book's `reduced` scale we could not run this table.** It needs the three sets, and a GPU
 # for ReTTA on some 90,000 large images. So we quote the paper's values, and give no verdict.
 
-# %% tags=["hide-input"]
+# %%
 published = report.published("retta", 5)["mean"].unstack("method").rename(columns=report.title)
 order = [("imagenet_r", "resnet50_gn"), ("imagenet_r", "vit_base_16")]
 order += [("imagenet_v2", "resnet50"), ("imagenet_sketch", "resnet50")]

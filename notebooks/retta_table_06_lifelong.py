@@ -69,7 +69,7 @@ runs = {
 # The model meets all the corruptions in a row, with no reset. Here ReTTA is built on EATA. The
 # quoted means are from the full paper, on ImageNet-C.
 
-# %% tags=["hide-input"]
+# %%
 rows = lab.records(runs)
 clean = report.probed(rows).pivot_table("clean_accuracy", "row", "batches")
 ours = pd.DataFrame(

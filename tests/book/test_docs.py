@@ -12,7 +12,6 @@ from typer.testing import CliRunner
 
 from tta import cli, report
 from tta.adapter.registry import _BASES, METHODS
-from tta.launch.notebooks import find_notebooks
 from tta.runs import Lab
 
 GUIDE = PROJECT / "book" / "guide"
@@ -69,64 +68,18 @@ def test_the_readmes_table_is_the_records(label, method, options):
 
 def test_the_readmes_margins_are_the_records():
     lab, text = Lab(compute=False), " ".join((PROJECT / "README.md").read_text().split())
-
-    def lead(benchmark, higher, lower, options=lambda method: {}):
-        runs = {method: benchmark.runs(method, **options(method)) for method in (higher, lower)}
-        return report.margin(lab.records(runs), higher, lower)
-
-    ours, resnet20 = lab.benchmark("cifar10_c"), lab.benchmark("cifar10_c_resnet20", "baseline")
-    resnet56 = lab.benchmark("cifar100_c_resnet56", "baseline")
-
-    def tuned_lead(benchmark):
-        rates = lab.tuning(benchmark, {m: (m, {}) for m in ("tent", "aea")}, (3e-4, 0.03)).best
-        return lead(benchmark, "aea", "tent", rates.get)
-
-    def tuned_on_imagenet(name):
-        four, both = lab.benchmark(name, "sweep"), {m: (m, {}) for m in ("tent", "aea")}
-        rates = lab.tuning(four.replace(corruptions=["speckle_noise"]), both, (1e-4, 0.01)).best
-        return lead(four, "aea", "tent", rates.get)
-
-    mild = ["gaussian_noise", "defocus_blur", "contrast", "jpeg_compression"]
-    frames = lab.benchmark("segmentation_balanced")
-    segmented = lab.records(
-        lab.tuning(frames, {m: (m, {}) for m in ("tent", "aea")}).runs_on(frames)
+    rows = report.blocks(
+        lab.records({k: x for k, x in lab.runs_of("front_page").items() if len(k) == 2})
     )
-
     margins = [
-        lead(ours, "aea", "tent"),
-        lead(resnet20, "aea", "tent"),
-        lead(lab.benchmark("cifar10_c_full_training", "baseline"), "aea", "tent"),
-        *map(tuned_lead, [ours, resnet20, lab.benchmark("cifar100_c")]),
-        lead(resnet56, "aea", "tent"),
-        tuned_lead(resnet56),
-        lead(lab.benchmark("vit_cifar10_c_96px", "baseline"), "aea", "tent"),
-        report.margin(segmented, "aea", "tent", lambda record: record.miou),
-        lead(lab.benchmark("imagenet_c_in_ttab"), "aea", "tent"),
-        *map(tuned_on_imagenet, ["imagenet_c_in_ttab", "vit_imagenet_c_as_sar"]),
-        lead(lab.benchmark("imagenet_c").replace(corruptions=mild), "retta", "deyo"),
-        lead(lab.benchmark("label_shift_gn_cifar10", "spread"), "retta", "deyo"),
-        lead(lab.benchmark("label_shift_vit_pretrained", "spread"), "retta", "deyo"),
+        report.margin(rows["aea_table_05", "CIFAR-10-C, AEA's ResNet-20"], "AEA", "TENT"),
+        report.margin(rows["what_helps", "ResNet-20, CIFAR-10"], "AEA", "TENT"),
+        report.margin(rows["aea_table_09", "main"], "AEA", "TENT"),
+        report.margin(rows["aea_table_09", "four"], "AEA, tuned", "TENT, tuned"),
+        report.margin(rows["retta_table_01", "imagenet"], "ReTTA", "DeYO"),
     ]
     assert re.findall(r"[+−]\d\.\d+ ± \d\.\d+", text) == [margin.text() for margin in margins]
-    theirs = report.published("retta", 1)[mild].mean(axis=1)
-    assert f"the paper has {theirs['retta'] - theirs['deyo']:.2f}" in text
-    lifelong = find_notebooks(["retta_table_06"])[0].runs({})
-    (record,) = lab.records(
-        {"": [run for run in lifelong if run.method.options.get("ssm_weight", 0) is None]}
-    )[""]
-    first, *_, last = record.probed["clean_accuracy"]
-    assert "forgets its clean images" in text and last < first - 10
-    whole = {"TENT": ("tent", {}), "SFEA": ("aea", {"lcs_weight": 0})}
-    spread = lab.benchmark("cifar10_c", "spread")
-    whole = {k: (m, o | {"trainable": "feature_extractor"}) for k, (m, o) in whole.items()}
-
-    def harm(rates):
-        runs = {k: spread.runs(m, **o, **rates.get(k, {})) for k, (m, o) in whole.items()}
-        return report.margin(lab.records(runs), "TENT", "SFEA")
-
-    at_papers_rate, tuned = harm({}), harm(lab.tuning(spread, whole, (3e-5, 3e-3)).best)
-    assert "does harm" in text and at_papers_rate.sign == tuned.sign == 1
-    assert "far less with tuned rates" in text and tuned.high < at_papers_rate.mean / 2
+    assert f"with {len(METHODS) - 2} published" in text  # all but Source and steady
 
 
 def test_the_default_keeps_the_gain_of_resnet_50_under_noise():

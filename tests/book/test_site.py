@@ -13,12 +13,14 @@ import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
 from bs4 import BeautifulSoup
 from building import BIN, TABLE_1, build, clone
 from commands import PROJECT
+from PIL import Image
 
 import tta
 from tta import report
@@ -340,6 +342,12 @@ def test_the_driven_rates_have_the_records_accuracies(browser, site, width):
     rows = lab.records({"TENT": held_out.runs("tent", lr=0.003), "AEA": held_out.runs("aea")})
     for label, records in rows.items():
         assert read()[label] == pytest.approx(report.amount(records).mean, abs=0.051)
+
+
+def test_the_readmes_picture_is_the_books(site):
+    paths = PROJECT / "book/_static/what_helps.png", site / "generated/files/what_helps_1.png"
+    kept, built = (np.asarray(Image.open(path).convert("L"), float) for path in paths)
+    assert abs(kept - built).mean() < 0.1, f"Copy {paths[1].name} to {paths[0]}."
 
 
 def test_a_result_page_says_whose_setting_it_has_and_how_to_rerun_it(site, pages):
