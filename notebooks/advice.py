@@ -68,8 +68,8 @@ STREAMS = {  # its streams on that page, and its flags for `tta predict`
 
 # %% [markdown]
 # The advice is `steady`, the default, unless another method gains over 2 points more in every case
-# where both ran. We chose this rule after seeing the runs. A method that ran in only one case is
-# never advised.
+# (a network and a stream) where both ran. We chose this rule after seeing the runs. A method that
+# ran in only one case is never advised.
 
 # %%
 records = lab.records(runs)
@@ -111,9 +111,9 @@ advice = {
 # ## The result
 #
 # With no labels, run this, and add the flags of your row. In Python it is
-# `tta.adapt(model, method)`. Each rate is the method's default, so you need not give it. A
-# folder is shuffled unless you say otherwise: the other orders are for images that must be answered
-# as they come.
+# `tta.adapt(model, method)`. Each rate is the method's default, so you need not give it.
+# `predict` shuffles the folder. Give `--order by_name` only if the images must be answered in the
+# order of their files' names.
 #
 # ```bash
 # tta predict MODEL FOLDER > predictions.csv

@@ -39,8 +39,9 @@ lab = Lab.of("baselines", globals())
 # %% [markdown]
 # ## The runs
 #
-# The network and the streams are those of [AEA's Table 1](aea_table_01_cifar10). To TENT, AEA,
-# EATA and SAR we add four more methods: DeYO {cite}`lee2024deyo`, COME {cite}`zhang2025come`,
+# The network is our briefly trained ResNet-26, and the streams are those of
+# [AEA's Table 1](aea_table_01_cifar10). To TENT, AEA, EATA and SAR we add four more methods:
+# DeYO {cite}`lee2024deyo`, COME {cite}`zhang2025come`,
 # ROID {cite}`marsden2024roid` and CMF {cite}`lee2024cmf`. EATA and SAR are that table's starred
 # rows, whose thresholds suit ten classes.
 #

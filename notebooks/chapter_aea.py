@@ -30,8 +30,9 @@
 # \mathcal{L}_\text{SFEA} = \frac{1}{|B|} \sum_{i \in B} \operatorname{softplus}(E_i - \hat{E})
 # $$ (sfea)
 #
-# No gradient passes through $\hat{E}$. By {eq}`logit-gradients`, each sample then gets energy's own
-# gradient, times a gate that is near 1 far above the target and ½ at it:
+# Here $\operatorname{softplus}(u) = \ln(1 + e^u)$, and no gradient passes through $\hat{E}$.
+# By {eq}`logit-gradients`, each sample then gets energy's own
+# gradient, times a gate that is near 1 far above $\hat{E}$ and ½ at it:
 #
 # $$
 # \frac{\partial \mathcal{L}_\text{SFEA}}{\partial z_i}
@@ -58,7 +59,8 @@ gradient
 #
 # - Every entry is negative, so every logit is raised, and the likeliest most. SFEA lowers energy,
 #   and it also sharpens the prediction, as entropy does.
-# - The target falls with the batch, and the gate never shuts. Nothing stops the energy at the
+# - $\hat{E}$ comes anew from each batch, so it falls as the energies do, and the gate never shuts.
+#   Nothing stops the energy at the
 #   source's level. [Figure 2](aea_figure_02_oracle) compares this with an oracle that knows that
 #   level.
 #
@@ -94,6 +96,7 @@ gradient
 #   \qquad \lambda_1 = 1, \quad \lambda_2 = 25, \quad \alpha = 0.5
 # $$ (aea-whole)
 #
+# $\overline{H}$ is the batch's mean entropy.
 # $C_0$ is 0.99 with ten classes, and 0.66 with a hundred. Both terms need only the logits and $W$,
 # so a step takes TENT's time. It moves the weights further, though:
 

@@ -19,8 +19,9 @@
 # \theta_{t+1} = \theta_t - \eta \, \nabla_\theta \mathcal{L}(B_t; \theta_t)
 # $$ (online-loop)
 #
-# It is scored on those predictions, early ones included. So a method must be quick as well as
-# right. Methods differ mostly in $\mathcal{L}$.
+# The outputs of $f$ are the *logits*, one for each class, and $\eta$ is the learning rate.
+# The network is scored on those predictions, early ones included. So a method must be quick as
+# well as right. Methods differ mostly in $\mathcal{L}$.
 #
 # ## The shift
 #
@@ -54,8 +55,8 @@ report.figure(
 
 # %% [markdown]
 # They are applied to the test sets of CIFAR {cite}`krizhevsky2009cifar` and of ImageNet
-# {cite}`russakovsky2015imagenet`, and the results are called CIFAR-10-C and so on. Three more
-# corruptions are held out, so that nothing need be tuned on these.
+# {cite}`russakovsky2015imagenet`, and the results are called CIFAR-10-C and so on. We tune on
+# three further corruptions, and never on these fifteen.
 #
 # ## Two simple remedies
 #
@@ -67,7 +68,8 @@ report.figure(
 #
 # The stored $\mu$ and $\sigma$ describe clean images. **BN** {cite}`schneider2020bn` takes them
 # from the test batch instead, and learns nothing. **TENT** {cite}`wang2021tent` does that too, and
-# trains $\gamma$ and $\beta$ with the mean entropy as $\mathcal{L}$.
+# trains $\gamma$ and $\beta$ with the mean *entropy* as $\mathcal{L}$. That is
+# $-\sum_k p_k \ln p_k$, where $p$ is the softmax of the logits.
 #
 # Here is all of TENT, on a small network: the forward pass, the loss and the step.
 

@@ -20,8 +20,8 @@
 #
 # ## Duality
 #
-# Energy and entropy are conjugate: each is the other's best linear bound. These are the slides'
-# Lemmas 1 and 2.
+# For any $p$ and $z$, $-p \cdot z \ge H(p) + E(z)$. So each of the two follows from the other by a
+# minimum, which is called being *conjugate*. These are the slides' Lemmas 1 and 2.
 #
 # $$
 # H(p) = \min_z \bigl\{ -p \cdot z - E(z) \bigr\} , \qquad
@@ -29,7 +29,7 @@
 # $$ (duality)
 #
 # Both minima are at $p = \operatorname{softmax}(z)$, where they reduce to {eq}`entropy-split`.
-# Anywhere else, the excess is a Kullback–Leibler divergence, so it is positive:
+# Anywhere else, the two sides of the inequality differ by a Kullback–Leibler divergence:
 
 # %%
 import torch
@@ -51,8 +51,9 @@ excess.min()
 #
 # ## Theorem 1
 #
-# For logits on two levels, the link has a closed form. Let $k$ of them tie for the top, and the
-# other $K - k$ equal a lower value $Z$. Those have the probability $q = (K - k) \, e^{Z + E}$, and
+# For logits on two levels, the link has a closed form. Let a number $k$ of them tie for the top,
+# and the other $K - k$ equal a lower value $Z$. Together the low classes have the probability
+# $q = (K - k) \, e^{Z + E}$, and
 #
 # $$
 # H = -(1 - q) \ln \frac{1 - q}{k} - q \, (Z + E) .
@@ -107,8 +108,9 @@ x = (0.5 * torch.randn(20_000, 1)).requires_grad_()  # a precision of 4
 min(range(-8, 9), key=lambda a: loss(a, x))
 
 # %% [markdown]
-# The slides print the first term with [the other sign](chapter_notes). And a classifier is an odd
-# energy model. Wherever its logits are linear in the image, $E$ is concave and can have no dip, so
+# The slides print the first term with [the other sign](chapter_notes), and this book's ReTTA
+# [follows the slides](retta_readings). Besides, a classifier is an odd energy model.
+# Wherever its logits are linear in the image, $E$ is concave and can have no dip, so
 # both terms can only flatten it. A ReLU network with fixed statistics is linear almost everywhere.
 #
 # Training on {eq}`ssm` takes third derivatives of the network. That makes ReTTA's step [several
@@ -116,20 +118,21 @@ min(range(-8, 9), key=lambda a: loss(a, x))
 #
 # ## A weight that sets itself
 #
-# The gradient $g_S$ of SSM may be far longer than that of the entropy, $g_E$. ReTTA finds the
-# shortest mix $\alpha g_E + (1 - \alpha) g_S$, and takes the ratio of its weights:
+# The gradient $g_S$ of SSM may be far longer than that of the entropy, $g_H$. ReTTA finds the
+# shortest mix $\alpha g_H + (1 - \alpha) g_S$, and takes the ratio of its weights. Its $\alpha$,
+# $\lambda_1$ and $\lambda_2$ are not AEA's.
 #
 # $$
-# \alpha = \frac{(g_S - g_E) \cdot g_S}{\lVert g_E - g_S \rVert^2} , \qquad
+# \alpha = \frac{(g_S - g_H) \cdot g_S}{\lVert g_H - g_S \rVert^2} , \qquad
 # \lambda_1 = \max\Bigl(\min\Bigl(\frac{1 - \alpha}{\alpha}, 1\Bigr), 0\Bigr)
 # $$ (self-adjusting)
 #
-# For gradients at right angles, $\lambda_1 = \min(\lVert g_E \rVert^2 / \lVert g_S \rVert^2, 1)$.
+# For gradients at right angles, $\lambda_1 = \min(\lVert g_H \rVert^2 / \lVert g_S \rVert^2, 1)$.
 # So the longer $g_S$ is, the less of it gets through:
 
 # %%
-g_E = torch.tensor([1.0, 0.0])
-{length: round(ssm_weight(g_E, torch.tensor([0.0, length])), 3) for length in (0.5, 1, 2, 10)}
+g_H = torch.tensor([1.0, 0.0])
+{length: round(ssm_weight(g_H, torch.tensor([0.0, length])), 3) for length in (0.5, 1, 2, 10)}
 
 # %% [markdown]
 # On the book's site you can set the length and the angle of $g_S$, and watch the step.
@@ -141,7 +144,7 @@ LENGTH, ANGLE = 1.5, 120
 angle = torch.tensor(ANGLE).deg2rad()
 g_S = LENGTH * torch.stack([angle.cos(), angle.sin()])
 axes = report.panels(height=2.6)
-arrows = {"Entropy's gradient": g_E, "SSM's": g_S, "The step": g_E + ssm_weight(g_E, g_S) * g_S}
+arrows = {"Entropy's gradient": g_H, "SSM's": g_S, "The step": g_H + ssm_weight(g_H, g_S) * g_S}
 for label, (x, y) in arrows.items():
     axes.plot([0, x], [0, y], marker="o", markevery=[1], label=label)
 axes.set(aspect="equal", xlim=(-1.5, 1.5))
@@ -155,13 +158,13 @@ display(still, metadata={"driven": {"kind": "gradients", "length": LENGTH, "angl
 # %% [markdown]
 # ### A tiny weight can still turn the step
 #
-# What score matching adds to the step is $\lambda_1 g_S$. Let $r = \lVert g_S \rVert / \lVert g_E
+# What score matching adds to the step is $\lambda_1 g_S$. Let $r = \lVert g_S \rVert / \lVert g_H
 # \rVert$, and let $c$ be the cosine between the gradients. Then its *share*, its length over that
-# of $g_E$, is $\lambda_1 r$. Before clipping, $\lambda_1 = (1 - rc) / (r^2 - rc)$, so as $r$ grows,
+# of $g_H$, is $\lambda_1 r$. Before clipping, $\lambda_1 = (1 - rc) / (r^2 - rc)$, so as $r$ grows,
 #
 # $$
 # \lambda_1 r \to \max(-c, 0) , \qquad
-# g_E + \lambda_1 g_S \to g_E - \frac{\min(g_E \cdot g_S, 0)}{\lVert g_S \rVert^2} \, g_S .
+# g_H + \lambda_1 g_S \to g_H - \frac{\min(g_H \cdot g_S, 0)}{\lVert g_S \rVert^2} \, g_S .
 # $$ (projection)
 #
 # That is a projection. If entropy's step would raise the score-matching loss, the rule removes the
@@ -169,10 +172,10 @@ display(still, metadata={"driven": {"kind": "gradients", "length": LENGTH, "angl
 
 # %%
 g_S = 10_000 * torch.tensor([-0.6, 0.8])
-weight = ssm_weight(g_E, g_S)
-projected = g_E - (g_E @ g_S) / (g_S @ g_S) * g_S
-torch.testing.assert_close(g_E + weight * g_S, projected, atol=1e-3, rtol=0)
-assert ssm_weight(g_E, -g_S) == 0
+weight = ssm_weight(g_H, g_S)
+projected = g_H - (g_H @ g_S) / (g_S @ g_S) * g_S
+torch.testing.assert_close(g_H + weight * g_S, projected, atol=1e-3, rtol=0)
+assert ssm_weight(g_H, -g_S) == 0
 {"λ₁": f"{weight:.0e}", "share": round(weight * 10_000, 2)}
 
 # %% [markdown]

@@ -9,9 +9,10 @@
 # %% [markdown]
 # # A check against another code base
 #
-# Our other pages change several things at once. The network is ours, the corrupted images are made
-# anew, and the methods are rewritten. When a number differs from a paper's, any of those could be
-# the cause. **With someone else's network and stream, do we get their numbers?**
+# Our other pages change several things at once. The network is often ours, the corrupted images
+# are made anew, and the methods are rewritten. When a number differs from a paper's, any of those
+# could be the cause.
+# **With someone else's network and stream, do we get their numbers?**
 
 # %% tags=["parameters", "hide-cell"]
 scale = "reduced"  # or "smoke", or "paper"

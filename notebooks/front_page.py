@@ -85,7 +85,8 @@ report.figure(
 # %% [markdown]
 # *Energy* is a second number from the same outputs. It is high when no class responds strongly, as
 # often happens on a corrupted image. Two papers say that adaptation should lower it too: **AEA**
-# {cite}`choi2025aea` and **ReTTA** {cite}`park2025retta`. This book reruns their experiments.
+# {cite}`choi2025aea` and **ReTTA** {cite}`park2025retta`. Each adds two terms to an entropy loss,
+# one with energy and one without. This book reruns their experiments.
 #
 # ## Does energy help?
 
@@ -98,6 +99,7 @@ small_tuned = report.margin(rows["what_helps", RESNET20], "AEA", "TENT")
 large_tuned = report.margin(rows["aea_table_09", "four"], *TUNED)
 retta = report.margin(rows["retta_table_01", "imagenet"], "ReTTA", "DeYO")
 roid = report.margin(rows["what_helps", RESNET20], "ROID", "AEA")
+on_vit = report.margin(rows["aea_table_11", "ViT-B/16"], *TUNED)
 energy_alone = [
     report.margin(own, "EM + SFEA, tuned", "TENT, tuned").sign
     for (page, _), own in rows.items()
@@ -108,18 +110,19 @@ report.checked(
     f"""
     **Seldom by itself, once every method has its best learning rate.** At its paper's rate AEA does
     beat TENT: by {small:points} of accuracy on its authors' CIFAR network, and by {large.text()} on
-    ImageNet (± is a 95 % interval). But its terms also lengthen the step. With both rates tuned,
-    the margins are {small_tuned.text()} and, on four of the corruptions, {large_tuned.text()}; on a
-    transformer it keeps a clear lead. Its energy term alone then harms TENT on three of four CIFAR
-    networks, and helps on the deepest; beside AEA's other term it can help too. ReTTA cannot be
-    told from DeYO, the method that it extends, on the paper's own network ({retta.text()}). And
-    ROID, which has no energy term, beats tuned AEA on the authors' network by {roid.text()}. We
-    could not test ReTTA's claims on label shift, or AEA's on segmentation, with their own networks
-    and data. Our ImageNet is a ninth of theirs.
+    ImageNet (± is a 95 % interval). But added terms also lengthen the gradient step. With both
+    rates tuned, the margins are {small_tuned.text()} and, on four of the corruptions,
+    {large_tuned.text()}. On a transformer AEA still leads, mostly because tuned TENT collapses on
+    noise. Its energy term alone harms tuned TENT on three of four CIFAR networks, and helps on the
+    deepest; beside AEA's other term it can help too. ReTTA cannot be told from DeYO, the method
+    that it extends, on the paper's own network ({retta.text()}). And ROID, which has no energy
+    term, beats tuned AEA on the authors' network by {roid.text()}. We could not test ReTTA's claims
+    on label shift, or AEA's on segmentation, with their own networks and data. Our ImageNet is a
+    ninth of theirs.
     """,
     small.sign == large.sign == small_tuned.sign == roid.sign == 1,
     small_tuned.high < small.mean / 2 and large_tuned.sign == retta.sign == 0,
-    report.margin(rows["aea_table_11", "ViT-B/16"], *TUNED).sign == 1,
+    on_vit.sign == 1 and on_vit.only(["gaussian_noise"]).mean > on_vit.values.sum() / 2,
     energy_alone == [-1, -1, -1, 1],
     report.margin(rows["what_helps", RESNET20], "AEA", "TENT + LCS").sign == 1,
 )

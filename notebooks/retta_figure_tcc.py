@@ -47,7 +47,7 @@ lab = Lab.of("retta_figure_tcc", globals())
 # ## The runs
 #
 # The paper draws this on defocus blur. We use that corruption in both of its tests. On the shuffled
-# stream of [Table 1](retta_table_01_mild), both rows have score matching.
+# stream of our small network in [Table 1](retta_table_01_mild), both rows have score matching.
 # Under the label shift of [Table 2](retta_table_02_label_shift), neither has.
 
 # %% tags=["runs"]

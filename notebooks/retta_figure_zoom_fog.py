@@ -47,7 +47,7 @@ lab = Lab.of("retta_figure_zoom_fog", globals())
 # %% [markdown]
 # ## The runs
 #
-# The network is the one that passed the gate of [Table 2](retta_table_02_label_shift).
+# The network is MEMO's, with GroupNorm, as in [Table 2](retta_table_02_label_shift).
 
 # %% tags=["runs"]
 stream = lab.benchmark("label_shift_gn_cifar10")
@@ -106,7 +106,7 @@ report.checked(
 
 # %% [markdown]
 # This page is our guess at a figure that we have not seen, so it gives no verdict on the paper.
-# [Table 2](retta_table_02_label_shift) judges the claim on label shift.
+# Nor does [Table 2](retta_table_02_label_shift), whose networks are analogues.
 
 # %% tags=["remove-input"]
 report.remake(lab)

@@ -197,7 +197,8 @@ report.accuracy_table(part, benchmark=few)
 # %% [markdown]
 # ## The claims
 #
-# The primary part has the paper's own network.
+# Claim 22's primary part has the paper's own network. TEA ran only on a stand-in, so claim 23 is
+# not tested.
 
 # %% tags=["hide-input"]
 rivals = {"imagenet": ["DeYO", "TENT", "AEA"], "whole": ["DeYO", "EATA"], "resnet56": ["DeYO"]}

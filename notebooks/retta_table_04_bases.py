@@ -46,7 +46,7 @@ lab = Lab.of("retta_table_04", globals())
 # Fisher term out of the rule for $\lambda_1$. On SAR {cite}`niu2023sar`, the entropy alone picks
 # the uphill point, and all three terms are evaluated there.
 #
-# These are four of the streams of [Table 1](retta_table_01_mild).
+# These are four of the streams of our small network in [Table 1](retta_table_01_mild).
 
 # %% tags=["runs"]
 mild, bases = lab.benchmark("mild", "sweep"), ["eata", "sar", "deyo"]

@@ -46,8 +46,9 @@ lab = Lab.of("retta_table_06", globals())
 # %% [markdown]
 # ## The runs
 #
-# At `reduced` scale the network and the corruptions are those of [Table 1](retta_table_01_mild),
-# and β is 1. At the start, and after each corruption, a *probe* scores the whole clean test set
+# At `reduced` scale we take the small network and the corruptions of
+# [Table 1](retta_table_01_mild), and β is 1.
+# At the start, and after each corruption, a *probe* scores the whole clean test set
 # without adapting to it.
 #
 # "EATA + TCC" is ReTTA with no score matching.

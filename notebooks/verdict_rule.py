@@ -101,7 +101,8 @@ lab = Lab.of("verdict_rule", globals())
 #
 # ## Not tested
 #
-# Our networks and streams are smaller than the papers'. Before any verdict, one gate asks whether
+# Most of our streams, and many of our networks, are smaller than the papers'.
+# Before any verdict, one gate asks whether
 # they can test the claim at all. It never looks at who won. A claim is **not tested** if
 #
 # 1. **the baseline does not work here.** The rival, or else the method that the paper builds on,
