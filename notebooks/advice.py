@@ -75,11 +75,10 @@ STREAMS = {  # its streams on that page, and its flags for `tta predict`
 records = lab.records(runs)
 
 
-def gain(network: str, stream: tuple[str, str], method: str) -> float:
-    """Points over the unadapted model. A run that diverged gave no answer for its last images."""
+def gains_in(network: str, stream: tuple[str, str], method: str) -> pd.Series:
+    """Points over Source, for each corruption. A run that diverged gave no further answers."""
     ours, source = (
-        sum(r.column("correct").sum() for r in records[network, stream, m])
-        / sum(r.run.images for r in records[network, stream, m])
+        pd.Series(r.column("correct").sum() / r.run.images for r in records[network, stream, m])
         for m in (method, "source")
     )
     return 100 * (ours - source)
@@ -89,11 +88,12 @@ def advise(networks: list[str], streams: list[tuple[str, str]], flags: str) -> d
     cases = [key for key in records if key[0] in networks and key[1] in streams]
     if not cases:
         return {"Flags": f"--method steady {flags}", "Rate": "default", "Gain": "not measured"}
-    gains = pd.Series({case: gain(*case) for case in cases}).unstack()
+    gains = pd.Series({case: gains_in(*case).mean() for case in cases}).unstack()
     lead = gains.sub(gains["steady"], axis=0).dropna(axis=1, thresh=2).min()
     method = lead.idxmax() if lead.max() > 2 else "steady"
-    own = gains[method].dropna()
-    rates = {records[*case, method][0].run.method.options.get("lr") for case in own.index}
+    its_cases = [case for case in cases if case[2] == method]
+    own = pd.concat(gains_in(*case) for case in its_cases)
+    rates = {records[case][0].run.method.options.get("lr") for case in its_cases}
     return {
         "Flags": f"--method {method} {flags}",
         "Rate": ", ".join(f"{rate:g}" for rate in sorted(rates - {None})) or "none",
@@ -122,8 +122,8 @@ advice = {
 # %% tags=["hide-input"]
 report.Table(
     pd.DataFrame(advice).T,
-    "The gain is in points of accuracy over the unadapted model, from the worst to the best of the "
-    "row's networks and streams. Each has one seed, and under 2,000 images.",
+    "The gain is in points of accuracy over the unadapted model, from the row's worst run to its "
+    "best. A run is one network, stream and corruption, with one seed and under 2,000 images.",
     prose=True,
     title="What to run, by kind of model and of stream",
 )

@@ -154,8 +154,8 @@ report.error_table(on_fifteen, paper, theirs)
 report.standing(on_fifteen, "AEA", paper)
 
 # %% [markdown]
-# On this network Conjugate PL's loss equals the entropy, so its row is a rerun of TENT's first
-# seed.
+# Our count leaves out TTT and TEA, which come next. On this network Conjugate PL's loss equals the
+# entropy, so its row is a rerun of TENT's first seed.
 #
 # ### TTT and TEA
 #

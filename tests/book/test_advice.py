@@ -41,14 +41,16 @@ def advice(tmp_path_factory):
     table = next(exhibits(json.loads(path.read_bytes()), "advice"))
     frame = pd.read_csv(io.BytesIO(table.files["advice_table_1.csv"]), index_col=0)
     assert len(frame) == len(BENCHMARKS) * len(STREAMS)
-    return frame.Flags.str.removeprefix("'")  # a CSV guards what looks like a formula
+    return frame.astype(str).map(
+        lambda text: text.removeprefix("'")
+    )  # a CSV guards what looks like a formula
 
 
 @pytest.mark.parametrize("stream", STREAMS)
 @pytest.mark.parametrize("model", BENCHMARKS)
-def test_an_advised_command_does_no_harm(advice, model, stream, tmp_path):
+def test_an_advised_command_gains_what_its_row_says(advice, model, stream, tmp_path):
     is_large = model == "Transformer"
-    benchmark = LAB.benchmark(BENCHMARKS[model], "picture", images=192 if is_large else 640)
+    benchmark = LAB.benchmark(BENCHMARKS[model], "picture", images=192 if is_large else 1920)
     (case,) = benchmark.replace(**STREAMS[stream]).runs("source")
     if not (cache_dir() / "imported" / case.shift.dataset).exists():
         pytest.skip(f"needs {case.shift.dataset}")
@@ -63,12 +65,13 @@ def test_an_advised_command_does_no_harm(advice, model, stream, tmp_path):
     mean, std = (",".join(map(str, values)) for values in (source.mean, source.std))
     command = ["predict", "model.py:load", "images", "--size", str(len(image)), "--no-crop"]
 
-    def accuracy(flags):
-        result = run([*command, "--mean", mean, "--std", std, *shlex.split(flags)], cwd=tmp_path)
-        assert result.returncode == 0, result.stderr
-        answers = pd.read_csv(io.StringIO(result.stdout))
-        return 100 * (answers.prediction == answers.file.map(labels)).mean()
-
-    gain = accuracy(advice[f"{model}; {stream}"]) - accuracy("--method source")
+    row = advice.loc[f"{model}; {stream}"]
+    flags = shlex.split(row.Flags)
+    result = run([*command, "--mean", mean, "--std", std, *flags], cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    answers = pd.read_csv(io.StringIO(result.stdout))
+    (unadapted,) = Lab(results=tmp_path / "results", jobs=1).records({"": [case]})[""]
+    gain = 100 * (answers.prediction == answers.file.map(labels)).mean() - unadapted.accuracy
     print(f"{model}, {stream}: {gain:+.1f}")
-    assert gain > 0 if model == "BatchNorm" and stream != "may be clean" else gain >= -2
+    least = 0 if row.Gain == "not measured" else float(row.Gain.split()[0].replace("−", "-"))
+    assert gain >= least - 2  # the command has another order than the record
