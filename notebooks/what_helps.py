@@ -71,16 +71,19 @@ contenders = {
 # Each row gets the rate that is best on the three corruptions that no table tests. The grid grows
 # until that rate is inside it, with neighbours at most a factor of two away. Then the row meets the
 # fifteen whole streams of AEA's Table [1](aea_table_01_cifar10) or [2](aea_table_02_cifar100), with
-# one seed. The ResNet-20 is from AEA's authors, and the ResNet-26 is ours.
+# one seed. The ResNet-20 is from AEA's authors. On our ResNet-26 for CIFAR-100 we have run only
+# the rows whose base is TENT.
 
 # %%
+RESNET20, ON_CIFAR100 = "ResNet-20, CIFAR-10", "ResNet-26, CIFAR-100"
+on_tent = {label: row for label, row in contenders.items() if label[:4] in ("TENT", "AEA")}
 checkpoints = {
-    "ResNet-20, CIFAR-10": lab.benchmark("cifar10_c_resnet20", "baseline"),
-    # 2"ResNet-26, CIFAR-100": lab.benchmark("cifar100_c", "baseline"),
+    RESNET20: (lab.benchmark("cifar10_c_resnet20", "baseline"), contenders),
+    ON_CIFAR100: (lab.benchmark("cifar100_c", "baseline"), on_tent),
 }
 tunings, runs = {}, {}
-for name, cifar in checkpoints.items():
-    tunings[name] = lab.tuning(cifar, contenders, start=(3e-4, 3e-3), refine=True)
+for name, (cifar, its_rows) in checkpoints.items():
+    tunings[name] = lab.tuning(cifar, its_rows, start=(3e-4, 3e-3), refine=True)
     runs |= {(name, label): row for label, row in tunings[name].runs_on(cifar).items()}
 
 # %% [markdown]
@@ -172,7 +175,40 @@ report.figure(
     "Fifteen whole streams and one seed. No interval is corrected for the number of comparisons.",
 )
 
-# ANSWERS
+# %% tags=["remove-input"]
+small, other = added[RESNET20], added[ON_CIFAR100]
+errors = report.mean_errors(rows[RESNET20])["mean"]
+at_tents_cost = errors[[*on_tent, "AdaDEM", "NCTTA", "ZeroSiam"]]
+roid_lead = report.margin(rows[RESNET20], "ROID", "AEA")
+deep = elsewhere[RESNET56, "TENT + SFEA over TENT", "tuned"]
+report.checked(
+    lab,
+    f"""
+    1. **Does an energy term add anything to a tuned base?** Seldom: SFEA harms TENT on both
+       checkpoints, and helps neither DeYO nor ROID; but it helps TENT on a deeper network, with a
+       coarser grid ({deep:points}), and beside LCS on the ResNet-20
+       ({small["AEA over TENT + LCS"].text()}).
+    2. **Which term does?** None does everywhere: LCS helps DeYO a little
+       ({small["DeYO + LCS over DeYO"].text()}), and AEA's two terms together help TENT on the
+       ResNet-20 ({small["AEA over TENT"].text()}), but not clearly on CIFAR-100
+       ({other["AEA over TENT"].text()}).
+    3. **What is the best that one can do?** On the ResNet-20, the one checkpoint with every row,
+       AEA has the lowest error at TENT's cost, and ROID, which also learns from augmented copies,
+       beats it by {roid_lead.text()}.
+
+    No combination clearly beats ROID, so we name none as ours. These answers rest on one seed, and
+    on one network for DeYO, ROID and the recent rivals. The terms keep their papers' weights, and
+    tuning those might change them.
+    """,
+    small["TENT + SFEA over TENT"].sign == other["TENT + SFEA over TENT"].sign == -1,
+    small["DeYO + SFEA over DeYO"].sign < 1 and small["ROID + SFEA over ROID"].sign < 1,
+    deep.sign == small["AEA over TENT + LCS"].sign == 1,
+    small["DeYO + LCS over DeYO"].sign == small["AEA over TENT"].sign == 1,
+    other["AEA over TENT"].sign == small["TENT + LCS over TENT"].sign == 0,
+    small["DeYO + TCC over DeYO"].sign == small["TENT, normalised over TENT"].sign == 0,
+    at_tents_cost.idxmin() == "AEA" and roid_lead.sign == 1,
+    all(report.margin(rows[RESNET20], row, "ROID").sign < 1 for row in contenders if row != "ROID"),
+)
 
 # %% [markdown]
 # ## What each term adds
@@ -186,6 +222,8 @@ report.Table(
 
 # %% [markdown]
 # The borrowed runs have coarser grids, with rates about three times apart, or are not tuned at all.
+# A coarse grid can flatter a term: on CIFAR-100 TENT's best rate lies between two of its points,
+# and AEA's lead there is smaller than on [the page with that grid](aea_step_length).
 
 # %% tags=["hide-input"]
 report.Table(

@@ -26,7 +26,9 @@ def test_a_band_is_one_deviation_over_seeds_in_the_methods_colour():
     assert axes.collections[0].get_paths()[0].vertices[:, 1].min() == pytest.approx(2 - 2**0.5)
     assert axes.get_ylabel() == "Accuracy (%)"
     shown, _ = report.figure(axes, 'a "b"')._repr_mimebundle_()
-    assert 'alt="a &quot;b&quot;"' in shown["text/html"]
+    assert (
+        'alt="a &quot;b&quot; A band is ± 1 standard deviation over seeds."' in shown["text/html"]
+    )
 
 
 def test_a_row_without_an_x_is_a_level():

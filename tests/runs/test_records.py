@@ -112,7 +112,7 @@ def test_a_caption_counts_the_steps_on_which_the_rule_dropped_score_matching(lab
         return report.caption({"ReTTA": [record.model_copy(update=update)]})
 
     record = first_record(lab, "source")
-    assert "(no score matching) on 1 of 2 steps." in caption([0.0, None, 1e-7])
+    assert "(no score matching) on 1 of the 2 steps of ReTTA." in caption([0.0, None, 1e-7])
     assert "no score matching" not in caption([0.5, None, 1e-7])
     assert "no score matching" not in caption([0.0, 0.0, 0.0], ssm_weight=0)
 
