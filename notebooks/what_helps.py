@@ -112,7 +112,8 @@ for network, page, block, pair in BORROWED:
 # %% [markdown]
 # ## The comparisons
 #
-# We fixed these, and the rows and the grid, before any run.
+# We fixed these, and the rows and the grid, before any run. We also named three more checkpoints,
+# which have not run: our ResNet-26 for CIFAR-10, the ResNet-56, and MEMO's with GroupNorm.
 #
 # - A term *helps* a base on a checkpoint if the 95 % interval of its margin lies above zero, and
 #   *harms* it if that lies below.

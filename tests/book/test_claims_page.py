@@ -69,6 +69,7 @@ def test_the_page_its_summary_and_its_csv(tmp_path):
     against = replace(
         HELD, part="A beats <C>", primary=False, verdict="reversed", ours=-2, low=-3, high=-1
     )
+    against = replace(against, limit="It has one seed.")
     untested = replace(against, claim=22, primary=True, verdict="not tested", reason="Too short.")
     findings = gather([page(tmp_path, "table", against, HELD, untested)])
     files = claims_files(PROJECT / "book" / "claims.yml", findings)

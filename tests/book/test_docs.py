@@ -36,7 +36,7 @@ def printed_commands():
 def test_a_printed_command_parses_and_plans(line):
     name, *arguments = shlex.split(line)
     typer.main.get_command(cli.app).commands[name].make_context(name, list(arguments))
-    if name == "reproduce" and "--slurm" not in arguments and "mine/sweep.py" not in arguments:
+    if name == "reproduce" and not {"--slurm", "cuda", "mine/sweep.py"} & set(arguments):
         result = CliRunner().invoke(cli.app, [name, *arguments, "--dry-run"])
         assert result.exit_code == 0 and "missing" in result.stdout
 

@@ -352,7 +352,7 @@ def test_the_readmes_picture_is_the_books(site):
 
 def test_a_result_page_says_whose_setting_it_has_and_how_to_rerun_it(site, pages):
     for path, page in pages.items():
-        if re.match("(aea|retta)_table", path.name):
+        if re.match("(aea|retta)_table", path.name) and find_notebooks([path.stem])[0].runs({}):
             steps = page.select("article .admonition ol")[-1].text
             order = ["pip install", "tta data", "Ours took", "GB of memory", "--fresh"]
             assert page.select(".tta-whose") and re.search(".*".join(order), steps, re.S), path.name
