@@ -71,9 +71,8 @@ def present(
 def _only_for_running(cell: dict[str, Any]) -> bool:
     """The parameters, and the command that the site's own steps replace."""
     tags = set(cell["metadata"].get("tags", ()))
-    return bool(tags & {"parameters", "injected-parameters"}) or "report.remake(" in "".join(
-        cell["source"]
-    )
+    sets_parameters = bool(tags & {"parameters", "injected-parameters"})
+    return sets_parameters or "report.remake(" in "".join(cell["source"])
 
 
 def _with_files(exhibit: Exhibit) -> str:

@@ -112,7 +112,8 @@ def findings_html(findings: Sequence[Finding], linked: bool = False) -> str:
 def _row(found: Finding, letter: str, linked: bool) -> str:
     if linked:
         attributes, name = "", escape(found.part)
-        below = f'<a href="{found.page}.html#{found.section}">{escape(found.page_title)}</a>'
+        address = escape(f"{found.page}.html#{found.section}")
+        below = f'<a href="{address}">{escape(found.page_title)}</a>'
     else:
         attributes, name = f' id="{found.anchor}"', f"{found.claim}. {escape(found.part)}"
         below = ""

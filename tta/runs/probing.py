@@ -2,18 +2,19 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image, ImageOps
-from skimage.data import chelsea
 
 from tta.adapter.adapter import Adapter
 from tta.data.corruptions import corrupt
 from tta.data.folders import ImageFolder
 from tta.data.images import to_input
+from tta.data.shifts import Shift
 from tta.data.streams import in_stored_order
 from tta.models.checkpoints import SourceModel
 from tta.runs.probes import PROBES, CleanAndCorrupted, Columns, Outputs, without_each_part
@@ -49,15 +50,25 @@ class Prober:
         test_set = shift.load(self.data) if corrupted else shift.clean(self.data)
         if isinstance(test_set, ImageFolder):  # or a batch would hold one class
             test_set = test_set.mixed()
-        batches_seen = list(in_stored_order(test_set, probe.images, probe.batch_size))
+        shown = in_stored_order(test_set, probe.images, probe.batch_size)
         if probe.name == "cat":
-            pixels, labels = batches_seen[0]
-            photo = np.asarray(ImageOps.fit(Image.fromarray(chelsea()), pixels.shape[2:0:-1]))[None]
-            if corrupted and shift.severity:
-                photo = corrupt(photo, shift.corruption, shift.severity)
-            batches_seen[0] = np.concatenate([photo, pixels[1:]]), labels
+            shown = _with_the_cat_first(shown, shift if corrupted else None)
         parts = [
             (*self.adapter.observe(to_input(pixels, source.mean, source.std)), torch.tensor(labels))
-            for pixels, labels in batches_seen
+            for pixels, labels in shown
         ]
         return Outputs(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def _with_the_cat_first(
+    batches: Iterator[tuple[np.ndarray, np.ndarray]], shift: Shift | None
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    from skimage.data import chelsea
+
+    pixels, labels = next(batches)
+    height, width = pixels.shape[1:3]
+    photo = np.asarray(ImageOps.fit(Image.fromarray(chelsea()), (width, height)))[None]
+    if shift and shift.severity:
+        photo = corrupt(photo, shift.corruption, shift.severity)
+    yield np.concatenate([photo, pixels[1:]]), labels
+    yield from batches

@@ -44,7 +44,7 @@ class MethodSpec(Frozen):
     @property
     def identity(self) -> str:
         """The same for an earlier record, which lacks the options that were added as None."""
-        return json.dumps(_without_none(self.model_dump(mode="json")), sort_keys=True)
+        return _as_text(self)
 
     @property
     def choice(self) -> Choice:
@@ -137,8 +137,7 @@ class Run(Frozen):
 
     @cached_property
     def _key(self) -> str:
-        text = json.dumps(_without_none(self.model_dump(mode="json")), sort_keys=True)
-        return short_hash(text)
+        return short_hash(_as_text(self))
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         copy = super().model_copy(update=update, deep=deep)
@@ -195,6 +194,10 @@ def choose_for_run(method: str | OwnMethod, protocol: str, options: Mapping[str,
 def setting_of(source: Source, classes: int, batch_size: int) -> Setting:
     batch_norm = source.norm == "batch"
     return Setting(classes, batch_size, source.transformer, batch_norm, clean_images=False)
+
+
+def _as_text(description: Frozen) -> str:
+    return json.dumps(_without_none(description.model_dump(mode="json")), sort_keys=True)
 
 
 def _without_none(value: Any) -> Any:
