@@ -9,13 +9,10 @@
 # %% [markdown]
 # # Speed
 #
-# On a CPU, a step of TENT or AEA takes about half the time of a plain PyTorch loop. On a
-# GPU, a run's step is several times as fast as that loop's with a small network, and
-# `tta.adapt`'s is slower.
-#
-# The yardstick is the **plain loop** of other code bases: float32, the default memory layout,
-# autograd and `torch.optim.SGD`, with only the norm layers' parameters trained. It runs in the same
-# process as our adapter, turn about, so it also gains from our allocator settings.
+# The yardstick is the fastest **plain loop** on the machine at hand. That is the loop of other code
+# bases, with autograd and `torch.optim.SGD`, and with whichever of three lines of PyTorch help:
+# channels-last, bfloat16 and `torch.compile`. It runs in the same process as our adapter, turn
+# about, so it also gains from our allocator settings.
 #
 # `tta benchmark` measures all that is on this page and writes it to `results/benchmark.json`.
 # The GPU's figures are in `results/benchmark_gpu.json`.
@@ -29,44 +26,60 @@ tables, on_gpu = report.speed_tables(), report.speed_tables(gpu=True)
 # %% [markdown]
 # ## One step
 #
-# Both ResNet-26s see corrupted CIFAR-10 images, and ResNet-50 sees noise at 224 px. Only the first
-# network is trained; the others have random weights.
+# We are clearly faster on networks that are mostly 3 × 3 convolutions, and a little faster on
+# ResNet-50. The ResNet-26 is ours and trained. The others are torchvision's, with random weights.
 
 # %% tags=["remove-input"]
 tables["steps"]
 
 # %% [markdown]
-# The gain has four sources:
+# Activations are channels-last, as in the yardstick. The gain comes from two float32 convolutions,
+# for x86 CPUs with AVX2 or AVX-512 and a C compiler:
 #
-# - **Layout.** Activations are channels-last throughout.
-# - **Winograd's convolution**, in float32, for 3 × 3 layers of up to 128 channels. A C compiler
-#   builds it on first use, for x86 CPUs with AVX2 or AVX-512. Elsewhere PyTorch's own runs. On the
-#   same CPUs, a wide layer whose output has at most 16 pixels is one matrix product.
-# - **A fused norm.** In our own ResNets, one C kernel does a norm layer, the shortcut and the ReLU.
-#   Other people's blocks call those one by one, and so do without it.
-# - **bfloat16**, where the hardware has instructions for it.
+# - **Winograd's**, for 3 × 3 layers, needs a quarter of the multiplications. It is built on first use.
+# - **One matrix product** does a wide layer whose output has at most 16 pixels.
 #
-# Only the first ResNet-26 has the fused norm. Here is that network with the kernel and without it.
+# Neither helps ResNet-50's 1 × 1 layers, which PyTorch already runs near the core's peak, nor a
+# vision transformer. In a few rounds the adapter also runs the unadapted model, to [look for signs
+# of harm](../guide/adapting), and that lowers the ends of the ranges.
+#
+# `precision="auto"` takes bfloat16 for a network of pictures, on a CPU that has instructions for it.
+# A step then does the plain loop's arithmetic, so expect about its speed. A network that is mostly
+# narrow 3 × 3 layers stays in float32, for Winograd's convolution. On a GPU `auto` is float32.
+#
+# ## Each interface
+#
+# `predict` runs `steady` and the unadapted model, and `compare` here runs TENT and the unadapted
+# model. Both start from JPEG files. The last rows are those of `tta.corrupt`.
 
 # %% tags=["remove-input"]
-tables["fused_norm"]
+tables["interfaces"]
 
 # %% [markdown]
-# In a few rounds the adapter also runs the unadapted model, to [look for signs of
-# harm](../guide/adapting). Those rounds give the low ends of the ranges in the first table.
+# The first batch also tests the model, by a few passes over two images, and looks for signs of harm.
 #
-# `precision="auto"` takes bfloat16 on such a CPU, with one exception: a network that is mostly
-# narrow 3 × 3 layers stays in float32, which is about as fast or faster. On a GPU it is float32.
+# `steady` learns from 48 images at once. So with batches of one, every 48th call does the work of a
+# whole round. A service that cannot wait that long should call it from a queue.
 #
 # ## A whole sweep, and whether faster means the same
 #
-# A path is fit for `auto` if its mean error is within 0.3 points of the plain loop's.
+# A path is fit for `auto` if its mean error is within 0.3 points of plain float32's.
 
 # %% tags=["remove-input"]
 tables["sweep"]
 
 # %% [markdown]
-# `tta reproduce` also saves work that this table does not show. Each test set is corrupted once,
+# The same rule decides the default of `compare` and `predict`, on ImageNet's networks. This table
+# is from `tta benchmark --parts precision`, which needs `tta data imagenet_5579`.
+
+# %% tags=["remove-input"]
+tables["precision"]
+
+# %% [markdown]
+# AEA collapses on two of the ViT's streams, where no precision could differ. So after seeing that, we
+# added the row of `steady`.
+#
+# `tta reproduce` also saves work that these tables do not show. Each test set is corrupted once,
 # and workers map the same file.
 #
 # ## Each method against TENT
@@ -93,8 +106,8 @@ tables["score_matching"]
 # other norms the samples go a few at a time. On large images each block keeps only its input, and
 # runs again in the backward pass, which gives the same gradient.
 #
-# Jets follow the usual layers of ResNets and ViTs. GroupNorm needs our C kernel, so on a GPU it
-# goes by the definition, as does any other model. That may take several times the memory.
+# Jets follow the usual layers of ResNets and ViTs. Any other model goes by the definition, which
+# may take several times the memory.
 #
 # ## What safety costs
 #
@@ -107,7 +120,9 @@ tables["checks"]
 # %% [markdown]
 # ## On a GPU
 #
-# With a small network a GPU mostly waits for Python. So a run records the kernels of one step as a
+# There a run's step is several times as fast as the plain loop's with a small network, and
+# `tta.adapt`'s is slower. With such a network a GPU mostly waits for Python.
+# So a run records the kernels of one step as a
 # CUDA graph, and then launches them as one: those are the "replayed" rows. That works for Source,
 # BN, TENT, SHOT, Conjugate PL and AEA on the book's own models, and gives the same records.
 # `tta.adapt` cannot know that a user's model allows it, and its checks add to Python's time.
@@ -132,5 +147,5 @@ on_gpu["methods"]
 # ## Not measured
 #
 # - **Several GPUs**, or several streams in one batched network.
-# - **CPUs with AMX**, beyond a trial that set the exception above.
-# - **The error of ResNet-50 in bfloat16** against float32. The sweeps check ResNet-26 only.
+# - **A CPU with bfloat16 or AMX**, or `torch.compile` on a GPU, against this yardstick. On such a
+#   CPU, `auto` may be a little slower than the yardstick for a narrow network.

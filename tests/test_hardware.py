@@ -65,7 +65,7 @@ def test_a_runs_step_of_tent_reads_from_the_device_once(lab, monkeypatch):
             steps.append(take_step(*arguments))
         return steps[-1]
 
-    monkeypatch.setattr("tta.runs.step.Step.diverged", False)  # that reads the copy on the CPU
+    monkeypatch.setattr("tta.runs.scoring.Step.diverged", False)  # that reads the copy on the CPU
     monkeypatch.setattr(loop, "take_step", counted)
     execute(lab.benchmark("cifar10_c").runs("tent")[0], lab.workspace)
     assert reads == ["cpu"]

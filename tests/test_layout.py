@@ -27,9 +27,10 @@ LAB = [
     ["inputs"],
     ["runs"],
     ["launch"],
-    ["speed"],
     ["report"],
-    ["advice", "check"],
+    ["advice"],
+    ["speed"],
+    ["check"],
     ["cli", "__main__", "__init__"],
 ]
 PUBLIC = ["tta", "tta.losses", "tta.score_matching", "tta.runs", "tta.report"]

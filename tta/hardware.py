@@ -87,13 +87,15 @@ def exact_arithmetic(tf32_convolutions: bool = False) -> Iterator[None]:
 def choose_precision(name: str, device: torch.device, model: nn.Module) -> str:
     """`auto` is bfloat16 on a CPU that has instructions for it, unless float32 is faster.
 
-    It is for a narrow network: Winograd's convolution needs its accuracy. On a GPU it is float32.
+    It is for a narrow network: Winograd's convolution needs its accuracy. It is also float32 on a
+    GPU, and for a model of anything but pictures, whose inputs may need more than three digits.
     """
     require_known("precision", name, PRECISIONS)
     if name != "auto":
         return name
+    of_pictures = any(isinstance(layer, nn.Conv2d) for layer in model.modules())
     gains = device.type == "cpu" and has_bfloat16(device) and not does_most_of(model)
-    return "bfloat16" if gains else "float32"
+    return "bfloat16" if gains and of_pictures else "float32"
 
 
 def has_bfloat16(device: torch.device) -> bool:

@@ -67,7 +67,7 @@ def random_projections(x: Tensor, count: int, kind: str, generator: torch.Genera
         v = v.sign()
     elif kind == "sphere":
         v = v * math.sqrt(v.shape[2]) / v.norm(dim=2, keepdim=True)
-    return v.view(count, *x.shape).to(x)
+    return v.view(count, *x.shape).to(x, non_blocking=True)
 
 
 def ssm_weight(entropy_gradient: Tensor, ssm_gradient: Tensor, clamp_alpha: bool = False) -> float:

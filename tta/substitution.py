@@ -15,11 +15,6 @@ def in_force() -> Substitutes:
     return _in_force.get({})
 
 
-def substitute_for(function: Callable[..., Any]) -> Callable[..., Any] | None:
-    """For a function of ours, which torch does not intercept, to ask who should do its work."""
-    return in_force().get(function)
-
-
 class substituting(TorchFunctionMode):
     """In the block, on this thread only, a call to a key of `substitutes` goes to its value.
 

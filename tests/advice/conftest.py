@@ -62,3 +62,9 @@ def tta_command(monkeypatch, capsys, tmp_path, toy):
         return stop.value.code, *capsys.readouterr()
 
     return call
+
+
+@pytest.fixture(autouse=True)
+def without_bfloat16(monkeypatch):
+    """So that `auto`, the default, gives the same numbers on every machine."""
+    monkeypatch.setattr("tta.hardware.has_bfloat16", lambda device: False)

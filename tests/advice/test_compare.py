@@ -14,7 +14,7 @@ from tta import report
 from tta.data.streams import class_by_class
 from tta.inputs.preprocessing import corrupted
 from tta.losses import entropy
-from tta.runs.collapse import has_collapsed
+from tta.runs.scoring import has_collapsed
 
 
 def accuracies(*args, **options):

@@ -117,3 +117,11 @@ def test_a_model_may_set_cudnns_flags_in_a_lab(lab, toy, write_folder):
     own = {"model": WithoutCudnn(toy), "dataset": write_folder(), "mean": 0, "std": 1}
     clean = lab.benchmark("cifar10_c").replace(**own, corruptions=["clean"], seeds=[0])
     assert lab.records({"": clean.runs("source")})[""][0].accuracy == 100
+
+
+def test_bfloat16_is_the_default_where_the_cpu_has_it(toy, digits, monkeypatch):
+    exact = tta.compare(toy, digits, ["bn"], [0])
+    monkeypatch.setattr("tta.hardware.has_bfloat16", lambda device: True)
+    fast = tta.compare(toy, digits, ["bn"], [0])
+    assert "bfloat16" in fast.attrs["setting"] and "bfloat16" not in exact.attrs["setting"]
+    assert fast.accuracy.tolist() == pytest.approx(exact.accuracy.tolist(), abs=2)

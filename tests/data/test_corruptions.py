@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy
 
 import tta
 from tta.data.corruptions import CORRUPTIONS, HELD_OUT
@@ -76,3 +77,17 @@ def test_by_hand():
 def test_bad_arguments(arguments, message):
     with pytest.raises(ValueError, match=message):
         tta.corrupt(**{"images": images(1, 8, 8), "corruption": "fog"} | arguments)
+
+
+@pytest.mark.parametrize("severity", [2, 5])
+def test_a_large_disc_gives_the_bytes_of_a_direct_sum(severity, monkeypatch):
+    images = np.random.default_rng(0).integers(256, size=(1, 160, 170, 3), dtype=np.uint8)
+    images[:, :60], images[:, -60:, :60] = 0, 128  # flat areas lie nearest to a change of level
+    by_transform = tta.corrupt(images, "defocus_blur", severity)
+
+    def directly(padded, kernel, *_, **__):
+        reach = kernel.shape[1] // 2
+        return scipy.ndimage.correlate(padded, kernel)[:, reach:-reach, reach:-reach]
+
+    monkeypatch.setattr(scipy.signal, "fftconvolve", directly)
+    assert np.array_equal(by_transform, tta.corrupt(images, "defocus_blur", severity))

@@ -24,7 +24,8 @@ def derivatives(layer, x):
 
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize(
-    ("shape", "outputs"), [((5, 16, 32, 32), 16), ((1, 16, 4, 4), 32), ((3, 32, 7, 13), 16)]
+    ("shape", "outputs"),
+    [((5, 16, 32, 32), 16), ((11, 16, 4, 4), 32), ((3, 32, 7, 13), 16), ((8, 144, 14, 14), 256)],
 )
 def test_values_and_derivatives_equal_pytorchs(instructions, shape, outputs, threads):
     layer, x = nn.Conv2d(shape[1], outputs, 3, padding=1), torch.randn(shape, requires_grad=True)
@@ -41,6 +42,13 @@ def test_values_and_derivatives_equal_pytorchs(instructions, shape, outputs, thr
 def test_other_convolutions_are_left_to_pytorch(change):
     usual = {"in_channels": 32, "out_channels": 32, "kernel_size": 3, "padding": 1}
     layer, x = nn.Conv2d(**usual | change), torch.randn(2, 32, 8, 8)
+    with substituting(FAST):
+        y = layer(x)
+    assert torch.equal(y, layer(x))
+
+
+def test_a_wide_layer_with_few_pixels_is_left_to_pytorch():
+    layer, x = nn.Conv2d(256, 256, 3, padding=1), torch.randn(2, 256, 7, 7)
     with substituting(FAST):
         y = layer(x)
     assert torch.equal(y, layer(x))
@@ -70,6 +78,7 @@ def test_what_auto_chooses(monkeypatch, flags, narrow, wide):
     monkeypatch.setattr(hardware, "_cpu_info", lambda field: flags)
     assert hardware.choose_precision("auto", CPU, CifarResNet(10)) == narrow
     assert hardware.choose_precision("auto", CPU, nn.Conv2d(256, 256, 3, padding=1)) == wide
+    assert hardware.choose_precision("auto", CPU, nn.Linear(256, 256)) == "float32"
 
 
 @pytest.mark.parametrize(
@@ -78,11 +87,11 @@ def test_what_auto_chooses(monkeypatch, flags, narrow, wide):
 def test_a_damaged_library_is_rebuilt(tmp_path, monkeypatch, damage):
     def load(folder):
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / folder))
-        return kernels.compiled.__wrapped__("norm_relu", CHANNELS=16, GROUP=1)
+        return kernels.compiled.__wrapped__("winograd", INPUTS=16, OUTPUTS=16, BLOCK=16)
 
     if not load("whole"):
         pytest.skip("needs a C compiler and an x86 CPU")
     (whole,) = (tmp_path / "whole").rglob("*.so")
     (damaged := tmp_path / "cut" / whole.relative_to(tmp_path / "whole")).parent.mkdir(parents=True)
     damaged.write_bytes(damage(whole.read_bytes()))
-    assert load("cut").forward and damaged.stat().st_size == whole.stat().st_size
+    assert load("cut").convolve and damaged.stat().st_size == whole.stat().st_size

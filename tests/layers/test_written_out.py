@@ -92,7 +92,7 @@ def test_group_norm_has_pytorchs_first_three_derivatives(groups, affine, shape):
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 @pytest.mark.parametrize("norm", [lambda: nn.GroupNorm(4, 32), lambda: nn.BatchNorm2d(32)])
-def test_the_float32_kernel_agrees_with_pytorchs_in_float64(norm, layout):
+def test_float32_keeps_its_digits_far_from_zero(norm, layout):
     layer = norm_layer(norm())
     x = (torch.randn(3, 32, 7, 11) + 3).contiguous(memory_format=layout)
 

@@ -13,16 +13,13 @@ from torchvision.models.resnet import Bottleneck, ResNet
 
 import tta
 from tta.derivatives import jets, ssm_losses
-from tta.derivatives.batch_norm_jet import batch_norm_jet
 from tta.derivatives.jet_rules import NoRule
+from tta.derivatives.norm_jet import norm_jet
 from tta.derivatives.ssm_losses import by_definition, by_jets
-from tta.kernels.compiler import compiled
 from tta.launch.meters import peak_bytes
 from tta.models.architectures.preactivation import PreActivationResNet
 from tta.models.architectures.resnet import CifarResNet
 from tta.workers import torch_threads
-
-pytestmark = pytest.mark.skipif(not compiled("channelwise", CHANNELS=16), reason="no C kernels")
 
 MODELS = {
     "our ResNet": lambda: CifarResNet(10, blocks=1, rotation_head=False),
@@ -152,16 +149,17 @@ def test_without_batch_norm_its_memory_does_not_grow_with_the_batch():
     assert added(128) < 1.2 * added(32)
 
 
-def test_batch_norms_jet_without_the_kernel_is_its_derivatives_and_has_their_gradient():
-    parts = [torch.randn(3, 2, 2, 2, dtype=torch.float64, requires_grad=True) for _ in range(3)]
-    layer = [torch.randn(2, dtype=torch.float64, requires_grad=True) for _ in range(2)]
-    scaled = jets.standardised(jets.Jet(*parts), (0, 2, 3), 0.1).map(layer[0].view(2, 1, 1).mul)
+@pytest.mark.parametrize(("groups", "axes"), [(None, (0, 2, 3)), (1, (1, 2, 3)), (4, (2, 3))])
+def test_a_norms_jet_is_its_derivatives_and_has_their_gradient(groups, axes):
+    parts = [torch.randn(3, 4, 2, 2, dtype=torch.float64, requires_grad=True) for _ in range(3)]
+    layer = [torch.randn(4, dtype=torch.float64, requires_grad=True) for _ in range(2)]
+    scaled = jets.standardised(jets.Jet(*parts), axes, 0.1).map(layer[0].view(4, 1, 1).mul)
 
     def ours(*tensors):
-        return tuple(batch_norm_jet(jets.Jet(*tensors[:3]), *tensors[3:], 0.1))
+        return tuple(norm_jet(jets.Jet(*tensors[:3]), groups, *tensors[3:], 0.1))
 
     torch.testing.assert_close(
-        ours(*parts, *layer), tuple(jets.add(scaled, layer[1].view(2, 1, 1)))
+        ours(*parts, *layer), tuple(jets.add(scaled, layer[1].view(4, 1, 1)))
     )
     assert torch.autograd.gradcheck(ours, (*parts, *layer))
 

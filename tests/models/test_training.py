@@ -14,7 +14,6 @@ from tta.models.architectures.resnet import CifarResNet
 from tta.models.catalogue import MODELS
 from tta.models.checkpoints import load_checkpoint, save_checkpoint
 from tta.runs.workspace import Workspace
-from tta.workers import torch_threads
 
 DIGITS = MODELS["resnet8_digits"]
 RECIPE = replace(DIGITS, epochs=3, restart_epoch=2, restart_lr=0.05, shards=2, crop_and_flip=True)
@@ -54,10 +53,14 @@ def test_an_interrupted_training_ends_with_the_same_weights(tmp_path, monkeypatc
     assert started == [0, 1, 1, 2]
 
 
-def test_two_cores_train_the_same_weights_as_one(tmp_path):
-    with torch_threads(2):
-        on_two = train(tmp_path / "two")
-    assert not changed(state_of(train(tmp_path / "one")), on_two)
+def test_only_the_first_shard_moves_the_running_statistics(tmp_path, monkeypatch):
+    images, labels = torch.randint(256, (8, 16, 16, 3), dtype=torch.uint8), torch.arange(8)
+    means = []
+    for shards, part in ((2, slice(None)), (1, slice(None, None, 2))):
+        monkeypatch.setattr(training, "_epoch", lambda *_, p=part: [(images[p], labels[p])])
+        recipe = replace(DIGITS, epochs=1, shards=shards)
+        means.append(train(tmp_path / str(shards), recipe).bn1.running_mean)
+    assert means[0].any() and means[0].equal(means[1])
 
 
 def test_a_foreign_or_torn_state_is_refused(tmp_path):

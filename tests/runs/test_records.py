@@ -9,8 +9,7 @@ import torch
 from tta import report
 from tta.files import RESULTS
 from tta.runs import Lab
-from tta.runs.scoring import Scores
-from tta.runs.step import Step
+from tta.runs.scoring import Scores, Step
 from tta.runs.store import Store, read_record
 
 CIFAR = Lab().benchmark("cifar10_c")

@@ -9,8 +9,11 @@ from helpers import BATCHES, replay, trained_toy
 
 import tta
 from tta.adapter.registry import METHODS
+from tta.data.families.digits import digits
 from tta.launch import meters
+from tta.models.architectures.resnet import CifarResNet
 from tta.report.speed import speed_tables
+from tta.speed.interfaces import time_interfaces
 from tta.speed.measure import measure
 from tta.speed.plain_loop import plain_adapter
 
@@ -41,23 +44,24 @@ def test_peak_memory_is_the_most_held_at_once():
 
 
 def test_ratios_by_hand(tmp_path):
-    seconds = {"tent plain": [4, 6, 9], "tent float32": [2, 2, 1]}
-    seconds |= {"aea plain": [4, 6, 9], "aea float32": [4, 4, 4]}
+    seconds = {"plain": [8, 12, 18], "plain, compiled": [4, 6, 9], "float32": [2, 2, 1]}
     rows = [
-        {"network": "N", "method": key.split()[0], "path": key.split()[1], "auto": 0, "seconds": s}
-        for key, s in seconds.items()
+        {"network": "N", "method": "tent", "path": path, "auto": 0, "seconds": s}
+        for path, s in seconds.items()
     ]
     content = {"format": 1, "parts": {"steps": {"machine": MACHINE, "rows": rows}}}
     (path := tmp_path / "benchmark.json").write_text(json.dumps(content))
     cells = speed_tables(path)["steps"].cells
-    assert cells.loc["N", "TENT", "float32"].tolist() == [
-        "2,000.0",
-        "3.00×",
-        "2.00–9.00",
-        "1.00×",
-        "3",
-    ]
-    assert cells.loc[("N", "AEA", "float32"), "time against TENT"] == "2.00×"
+    assert cells.loc["N", "TENT", "float32"].tolist() == ["2,000.0", "3.00", "2.00–9.00", "3"]
+    assert cells.loc[("N", "TENT", "plain"), "speed-up"] == "0.50"
+
+
+def test_every_interface_is_timed():
+    model = CifarResNet(10, blocks=1, rotation_head=False)
+    model.pretrained_cfg = {"input_size": (3, 16, 16)}
+    seconds = time_interfaces(model, digits("test")[:32], batch_size=16)
+    assert {"the plain loop", "predict", "compare, with tune", "fog"} <= seconds.keys()
+    assert min(seconds.values()) > 0
 
 
 def test_parts_are_added_to_the_file(lab, tmp_path):
@@ -93,9 +97,9 @@ def test_a_metered_run_records_its_peak_memory(lab):
     assert bn.peak_mib > 2 * one_layer and tent.peak_mib > bn.peak_mib + one_layer
 
 
-def test_the_fused_norms_gain_by_hand(tmp_path):
+def test_a_stored_part_that_is_no_longer_measured_still_opens(tmp_path):
     rows = [{"network": "N", "fused": [1, 1, 2], "in_steps": [1, 2, 6]}]
     content = {"format": 1, "parts": {"fused_norm": {"machine": MACHINE, "rows": rows}}}
     (path := tmp_path / "benchmark.json").write_text(json.dumps(content))
     cells = speed_tables(path)["fused_norm"].cells
-    assert cells.loc["N"].tolist() == ["2,000", "1,000", "2.00×", "1.50–2.50"]
+    assert cells.loc["N"].tolist() == ["1,000.00", "2,000.00", "2.00"]

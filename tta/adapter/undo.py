@@ -75,7 +75,7 @@ class Undo:
                 self.actions.append(partial(_refill, group, dict(group)))
             return [value.state]
         if isinstance(value, Network):
-            return [*value.model.parameters(), *value.model.buffers()]
+            return value.changing
         if isinstance(value, torch.Generator):
             self.actions.append(partial(value.set_state, value.get_state()))
         elif isinstance(value, np.random.Generator):

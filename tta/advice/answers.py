@@ -8,7 +8,7 @@ from torch import Tensor
 from tta.adapter.adapter import Adapter
 from tta.errors import InputError
 from tta.losses import energy, entropy
-from tta.runs.step import take_step
+from tta.runs.scoring import take_step
 
 
 @dataclass

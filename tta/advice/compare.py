@@ -46,7 +46,7 @@ def compare(
     size: Size = None,
     mean: Channels = None,
     std: Channels = None,
-    precision: str = "float32",
+    precision: str = "auto",
     crop: bool = True,
     among: Among = None,
     among_present: bool = False,
@@ -69,6 +69,7 @@ def compare(
         classes: the model's class names in order, or a text file of them.
         corruption: one of `tta.corrupt`'s, applied at `severity` at the model's input size.
         order: "shuffled", "by_class" for one class after another, or "by_name" for frames.
+        precision: "float32", "bfloat16", or "auto" for the fastest that is safe here.
         crop: False resizes each whole picture to the model's size, and cuts nothing off.
         among: the classes to choose among, as a file or as `{"dog": range(151, 269), …}`. The
             data's classes then go by those names, or by their places in that list.
@@ -94,6 +95,7 @@ def compare(
         raise InputError("A column is named, and there is no table. Give it as --labels (labels=).")
     chosen, seeds = _labelled(methods), _seeds(seeds)
     model = load_model(model) if isinstance(model, str) else with_its_preprocessing(model)
+    precision = adapt(model, "source", precision=precision).precision  # what "auto" comes to
     for method, options in chosen.values():  # refuses a wrong one before any image is read
         adapt(model, method, **{"precision": precision, **options})
     source, found = open_images(model, data, transform, size, mean, std, crop, white)
@@ -123,14 +125,16 @@ def compare(
         frame = tuned_scores(trial, chosen, seeds)
     else:
         frame = trial.scores(chosen, np.arange(len(images)), seeds)
-    frame.attrs["setting"] = _setting(images, frame.images[0], len(outputs or ()))
+    frame.attrs["setting"] = _setting(images, frame.images[0], len(outputs or ()), precision)
     return frame
 
 
-def _setting(images: Labelled, scored: int, among_classes: int) -> str:
+def _setting(images: Labelled, scored: int, among_classes: int, precision: str) -> str:
     sentences = [images.describe(scored)]
     if scored < len(images):
         sentences.append(f"The rates were chosen on {len(images) - scored:,} other images.")
+    if precision != "float32":
+        sentences.append(f"Computed in {precision}.")
     if among_classes:
         sentences.append(f"The model chooses among {among_classes:,} classes.")
     if (steps := math.ceil(scored / images.batch_size)) < _FEW_STEPS:

@@ -1,7 +1,7 @@
 """Predictions for a folder without labels, with hints of what adapting did."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from tta.inputs.photos import by_name, our_pixel_limit
 from tta.inputs.preprocessing import Preprocessing
 from tta.inputs.sources import Folder, stacked
 from tta.report.table import Table
-from tta.runs.collapse import effective_classes, has_collapsed
+from tta.runs.scoring import effective_classes, has_collapsed
 
 _CAUTION = (
     "These are hints, not proof. Most methods lower the entropy by design, whether or not they are "
@@ -43,24 +43,26 @@ class Predictions:
 def predict(
     model: nn.Module,
     root: Path,
-    method: Any,
     preprocessing: Preprocessing,
-    classes: Classes,
-    among: Among,
-    batch_size: int,
-    seed: int,
-    export: bool,
-    order: str,
-    precision: str,
-    white: float | None,
-    options: dict[str, Any],
+    method: Any = "steady",
+    *,
+    options: Mapping[str, Any] | None = None,
+    classes: Classes = None,
+    among: Among = None,
+    batch_size: int = 64,
+    seed: int = 0,
+    export: bool = False,
+    order: str = "shuffled",
+    precision: str = "auto",
+    white: float | None = None,
 ) -> Predictions:
     """Adapt over one pass; with `export`, also return the model that this leaves."""
     require_batch_size(batch_size)
     require_known("order", order, ("shuffled", "by_name"))
     settings: dict[str, Any] = {"mean": preprocessing.mean, "std": preprocessing.std}
     settings["precision"] = precision
-    choice = choose(method, options.pop("protocol", "standard"), options)
+    own = dict(options or {})
+    choice = choose(method, own.pop("protocol", "standard"), own)
     folder = Folder(root, preprocessing, white)
     note(f"Preprocessing: {preprocessing}.")
     count = count_classes(model, folder.example)

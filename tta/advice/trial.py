@@ -17,7 +17,7 @@ from tta.adapter.registry import choose
 from tta.advice.answers import Answers
 from tta.errors import note
 from tta.inputs.labelled import Labelled
-from tta.runs.collapse import has_collapsed
+from tta.runs.scoring import has_collapsed
 
 Method = str | OwnMethod
 Contender = tuple[Method, Mapping[str, Any]]

@@ -54,7 +54,7 @@ def _draw_view(
     if crop_padding is None:
         box = _random_box(*size, rng)
     else:
-        left, top = rng.integers(-crop_padding, crop_padding + 1, 2)
+        left, top = rng.integers(-crop_padding, crop_padding + 1, 2).tolist()
         box = (left, top, left + size[0], top + size[1])  # zeros outside
     mirrored = rng.random() < 0.5
     chains = [(weight, _draw_chain(rng)) for weight in rng.dirichlet([1, 1, 1])]

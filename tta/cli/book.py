@@ -156,7 +156,7 @@ def reproduce(
 
 @app.command()
 def check(device: Device = None) -> None:
-    """Test whether this machine gives the book's numbers. It needs no download."""
+    """Test whether this machine takes every method's stored steps. It needs no download."""
     from tta.check.machine import check_machine
 
     if not check_machine(device or "auto"):
@@ -168,8 +168,8 @@ def benchmark(
     output: Annotated[
         Path | None, Option(help="Where to write. Default: results/benchmark.json.")
     ] = None,
-    parts: Annotated[str, Option(help="Some of these, with commas.")] = (
-        "steps,fused_norm,methods,score_matching,sweep,checks"
+    parts: Annotated[str, Option(help="Some of these, or precision, with commas.")] = (
+        "steps,interfaces,methods,score_matching,sweep,checks"
     ),
     images: Annotated[int | None, Option(help="Images in each stream. Default: all.")] = None,
     rounds: Annotated[int, Option(min=1, help="Timed rounds; a small network gets more.")] = 3,

@@ -89,7 +89,7 @@ def compare(
     option: Options = None,
     batch_size: BatchSize = 64,
     device: Device = "auto",
-    precision: Precision = "float32",
+    precision: Precision = "auto",
 ) -> None:
     """Score methods on your labelled images, beside the unadapted model."""
     from tta import report
@@ -163,7 +163,7 @@ def predict(
     order: Annotated[str, Option(help="shuffled, or by_name for frames.")] = "shuffled",
     seed: Annotated[int, Option(min=0, help="Sets the order in which images are met.")] = 0,
     device: Device = "auto",
-    precision: Precision = "float32",
+    precision: Precision = "auto",
 ) -> None:
     """Adapt to your unlabelled images, and print a CSV of file, prediction and confidence."""
     from tta.adapter.normalisation import carried_by
@@ -188,12 +188,12 @@ def predict(
     result = predict_folder(
         network,
         folder,
-        name,
         preprocessing,
-        classes,
-        among,
-        batch_size,
-        seed,
+        name,
+        classes=classes,
+        among=among,
+        batch_size=batch_size,
+        seed=seed,
         export=save is not None,
         order=order,
         precision=precision,

@@ -1,4 +1,4 @@
-"""Labelled 8-bit images, and their conversion to network input."""
+"""Labelled 8-bit images, and their conversion to and from floats."""
 
 import hashlib
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 Pixels = NDArray[np.uint8]
+Floats = NDArray[np.floating]  # pixels from 0 to 1
 
 
 @dataclass(frozen=True)
@@ -52,3 +53,8 @@ def to_input(
         torch.as_tensor(x).to(device, non_blocking=True) for x in (images, mean, std)
     )
     return ((pixels / 255 - shift.float()) / scale.float()).permute(0, 3, 1, 2)
+
+
+def to_bytes(x: Floats) -> Pixels:
+    """Clip and truncate, as the original does; rounding would brighten images by half a level."""
+    return (np.clip(x, 0, 1) * 255).astype(np.uint8)

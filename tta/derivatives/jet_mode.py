@@ -12,10 +12,9 @@ from torch.utils._pytree import tree_any, tree_map, tree_map_only
 from torch.utils.checkpoint import checkpoint
 from torch.utils.weak import WeakIdKeyDictionary
 
-from tta.derivatives.jet_rules import RULES, NoRule, by_kernel
+from tta.derivatives.jet_rules import RULES, NoRule
 from tta.derivatives.jets import Jet
-from tta.kernels import Layer, in_steps, norm_relu
-from tta.substitution import Substitutes, in_force, substituting
+from tta.substitution import in_force, substituting
 
 # These do not read the values of their tensor.
 _BLIND = {
@@ -63,17 +62,6 @@ class carrying(TorchFunctionMode):
         except TypeError as error:  # an argument that the rule does not know
             raise NoRule from error
         return tree_map(lambda x: self.value_of(x) if isinstance(x, Jet) else x, result)
-
-
-def _norm_relu(norm: nn.Module, x: Tensor, shortcut: Tensor | None) -> Tensor:
-    if layer := Layer.before_relu(norm):
-        rule: Callable[..., Any] = by_kernel  # `carrying` turns the tensors into jets, and back
-        return handle_torch_function(rule, (x,), layer, x, shortcut)
-    return in_steps(norm, x, shortcut)
-
-
-FUSED_JETS: Substitutes = {norm_relu: _norm_relu}
-"""The mode in which to run a model while `carrying`."""
 
 
 @contextmanager

@@ -13,9 +13,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from tta.derivatives import jets
-from tta.derivatives.batch_norm_jet import batch_norm_jet
 from tta.derivatives.jets import Jet
-from tta.kernels import Layer, jet_norm
+from tta.derivatives.norm_jet import norm_jet
 
 
 class NoRule(Exception):
@@ -123,27 +122,16 @@ def _layer_norm(
     return y if bias is None else jets.add(y, bias)
 
 
-def by_kernel(layer: Layer, x: Jet, shortcut: Jet | None = None) -> Jet:
-    """Where the kernel does not apply, BatchNorm has another way, and GroupNorm none."""
-    _require_only_first_varies(x, layer.weight, layer.bias)
-    _require(shortcut is None or isinstance(shortcut, Jet))
-    _require(x.value.ndim == 4 and x.value.stride(1) == 1)  # a model may rely on another layout
-    if parts := jet_norm(layer, tuple(x), tuple(shortcut or ())):
-        return Jet(*parts)
-    if layer.groups or layer.weight is None or layer.bias is None:
-        raise NoRule
-    _require(x.value.numel() > x.value.shape[1])  # one value has no variance
-    y = batch_norm_jet(x, layer.weight, layer.bias, layer.eps)
-    y = y if shortcut is None else jets.add(y, shortcut)
-    return _relu(y) if layer.relu else y
+def _group_norm(x: Jet, num_groups: int | None, **layer: Any) -> Jet:
+    weight, bias = layer["weight"], layer["bias"]
+    _require_only_first_varies(x, weight, bias)
+    _require(x.value.ndim == 4 and weight is not None and bias is not None)
+    return norm_jet(x, num_groups, weight, bias, layer["eps"])
 
 
 def _batch_norm(x: Jet, stored_mean: Tensor, stored_variance: Tensor, **layer: Any) -> Jet:
-    return by_kernel(Layer(layer["weight"], layer["bias"], layer["eps"]), x)
-
-
-def _group_norm(x: Jet, num_groups: int, **layer: Any) -> Jet:
-    return by_kernel(Layer(layer["weight"], layer["bias"], layer["eps"], num_groups), x)
+    _require(x.value.numel() > x.value.shape[1])  # one value has no variance
+    return _group_norm(x, None, **layer)
 
 
 _LINEAR = (
@@ -173,5 +161,4 @@ RULES: dict[Callable[..., Any], Callable[..., Any]] = {
     F.layer_norm: _layer_norm,
     F.batch_norm: _batch_norm,
     F.group_norm: _group_norm,
-    by_kernel: by_kernel,
 }

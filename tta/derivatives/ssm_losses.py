@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from tta.derivatives import jets
-from tta.derivatives.jet_mode import FUSED_JETS, carrying, recomputing_blocks
+from tta.derivatives.jet_mode import carrying, recomputing_blocks
 from tta.derivatives.jet_rules import NoRule
 from tta.derivatives.jets import Jet
 from tta.derivatives.written_out import WRITTEN_OUT
@@ -53,7 +53,7 @@ def by_jets(
     score. Each form's square term has the gradient of u·s, for some constant u.
     """
     independent = not anatomy.batch_norms(network.model)
-    if network.squashing or not (independent or len(shares[shares > 0].unique()) == 1):
+    if network.squashing or not (independent or ((shares == 0) | (shares == shares.max())).all()):
         raise NoRule  # with BatchNorm the samples' terms mix, so they need equal shares
     if independent and (form, sign) == ("ssm", "corrected"):  # v·s comes free, and needs no s
         paths = (_log_density(network, Jet(images, p, torch.zeros_like(p))) for p in v)
@@ -95,7 +95,7 @@ def _log_density(network: Network, path: Jet) -> Jet:
         results.append(carrier.jet_of(logits))
         return logits
 
-    network(path.value, FUSED_JETS, forward)
+    network(path.value, {}, forward)
     if not isinstance(results[0], Jet):
         raise NoRule
     return jets.logsumexp(results[0], 1).map(Tensor.flatten)

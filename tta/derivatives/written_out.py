@@ -1,7 +1,7 @@
 """Layers written out in simpler operations, for ReTTA's third derivatives.
 
 PyTorch's `batch_norm` and `instance_norm` refuse those, and `layer_norm` gets them silently wrong.
-Its `group_norm` is right but slow, and `conv2d` and `relu` compute derivatives that nobody needs.
+Its `conv2d` computes derivatives that nobody needs.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,41 +12,40 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.modules.utils import _pair
 
-from tta.kernels import affine, sums
 from tta.substitution import Substitutes
 
 
-def _normalised(x: Tensor, mean: Tensor, var: Tensor, layer: dict[str, Any]) -> Tensor:
+def _standardised(x: Tensor, axes: Sequence[int], eps: float) -> Tensor:
+    centred = x - x.mean(tuple(axes), keepdim=True)
+    return centred * ((centred * centred).mean(tuple(axes), keepdim=True) + eps).rsqrt()
+
+
+def _scaled(y: Tensor, layer: dict[str, Any]) -> Tensor:
+    """By a weight and a bias for each channel."""
+    shape = (-1, *[1] * (y.ndim - 2))
+    y = y if layer["weight"] is None else y * layer["weight"].view(shape)
+    return y if layer["bias"] is None else y + layer["bias"].view(shape)
+
+
+def _by_stored(x: Tensor, mean: Tensor, var: Tensor, layer: dict[str, Any]) -> Tensor:
     scale = (var + layer["eps"]).rsqrt()
-    scale = scale if layer["weight"] is None else scale * layer["weight"]
-    y = affine(x, scale, (0 if layer["bias"] is None else layer["bias"]) - mean * scale)
-    return y.contiguous() if x.is_contiguous() else y  # the model may go on to call `.view`
+    return _scaled(_scaled(x, {"weight": scale, "bias": -mean * scale}), layer)
 
 
 def _batch_norm(x: Tensor, stored_mean: Tensor, stored_var: Tensor, **layer: Any) -> Tensor:
-    count = x.numel() // x.shape[1]
-    if count == 1:  # one value has no variance
-        return _normalised(x, stored_mean, stored_var, layer)
-    # Any constant may be subtracted. Without this one, E[x²] − E[x]² would lose digits.
-    x = x - (sums(x.detach(), x.detach())[1] / count).view(-1, *[1] * (x.ndim - 2))
-    squares, total = sums(x, x)
-    return _normalised(x, total / count, squares / count - (total / count) ** 2, layer)
+    if x.numel() == x.shape[1]:  # one value has no variance
+        return _by_stored(x, stored_mean, stored_var, layer)
+    return _scaled(_standardised(x, (0, *range(2, x.ndim)), layer["eps"]), layer)
 
 
 def _group_norm(x: Tensor, num_groups: int, **layer: Any) -> Tensor:
-    def group_mean(total: Tensor) -> Tensor:
-        groups = total.view(len(x), num_groups, -1)
-        return (groups.mean(2, keepdim=True) / x.shape[2:].numel()).expand_as(groups).flatten(1)
-
-    centre = group_mean(sums(x.detach(), x.detach(), per_image=True)[1])  # as in `_batch_norm`
-    x = x - centre.view(*centre.shape, *[1] * (x.ndim - 2))
-    square, mean = map(group_mean, sums(x, x, per_image=True))
-    return _normalised(x, mean, square - mean**2, layer)
+    groups = x.unflatten(1, (num_groups, -1))
+    return _scaled(_standardised(groups, range(2, groups.ndim), layer["eps"]).flatten(1, 2), layer)
 
 
 def _instance_norm(x: Tensor, **layer: Any) -> Tensor:
     if not layer["use_input_stats"]:
-        return _normalised(x, layer["running_mean"], layer["running_var"], layer)
+        return _by_stored(x, layer["running_mean"], layer["running_var"], layer)
     return _group_norm(x, x.shape[1], **layer).contiguous()  # as PyTorch leaves it
 
 
@@ -58,9 +57,7 @@ def _layer_norm(
     eps: float = 1e-5,
     cudnn_enable: bool = True,
 ) -> Tensor:
-    axes = tuple(range(-len(normalized_shape), 0))
-    centred = x - x.mean(axes, keepdim=True)
-    y = centred * ((centred * centred).mean(axes, keepdim=True) + eps).rsqrt()
+    y = _standardised(x, range(-len(normalized_shape), 0), eps)
     y = y if weight is None else y * weight
     return y if bias is None else y + bias
 
@@ -100,21 +97,6 @@ def _conv2d(*args: Any, **kwargs: Any) -> Tensor:
     return y if bias is None else y + bias[:, None, None]
 
 
-class _Relu(torch.autograd.Function):
-    """PyTorch's own has a second derivative of zeros, which it stores and propagates."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, inplace: bool) -> Tensor:
-        if inplace:
-            ctx.mark_dirty(x)
-        ctx.save_for_backward(y := x.relu_() if inplace else x.relu())
-        return y
-
-    @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, None]:
-        return torch.ops.aten.threshold_backward(dy, ctx.saved_tensors[0].detach(), 0), None
-
-
 def _hardsigmoid(x: Tensor, inplace: bool = False) -> Tensor:
     y = (x / 6 + 0.5).clamp(0, 1)
     return x.copy_(y) if inplace else y
@@ -148,8 +130,6 @@ WRITTEN_OUT: Substitutes = {
     F.scaled_dot_product_attention: _attention,
     F.multi_head_attention_forward: _multi_head_attention,
     F.hardsigmoid: _hardsigmoid,  # PyTorch's has no second derivative
-    F.relu: lambda x, inplace=False: _Relu.apply(x, inplace),
-    Tensor.relu_: lambda x: _Relu.apply(x, True),
     torch.conv2d: _conv2d,
     F.batch_norm: _batch_norm,
     F.group_norm: _group_norm,

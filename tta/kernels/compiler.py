@@ -1,4 +1,4 @@
-"""Our C kernels for x86 CPUs: compiled on first use, for one layer width at a time, and cached."""
+"""C code for x86 CPUs: compiled on first use, for one layer width at a time, and cached."""
 
 import ctypes
 import functools
@@ -8,12 +8,10 @@ import tempfile
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
 from tta.files import atomic_write, cache_dir, short_hash
 
-_ARITHMETIC = ("-ffp-contract=fast", "-fno-trapping-math")  # the second lets a comparison vectorise
-_COMPILE = ("cc", "-O2", *_ARITHMETIC, "-fopenmp", "-shared", "-fPIC")
+_COMPILE = ("cc", "-O2", "-ffp-contract=fast", "-fopenmp", "-shared", "-fPIC")
 _TARGETS = {
     "AVX2": ("-march=haswell", "-DLANES=8"),
     "AVX512": ("-march=skylake-avx512", "-DLANES=16"),
@@ -45,26 +43,7 @@ def _is_whole(library: Path) -> bool:
     return hashlib.sha256(content[:-32]).digest() == content[-32:]
 
 
-def shape(*sizes: int) -> ctypes.Structure:
-    """A kernel's `Shape`: these sizes, then the number of threads."""
-    return _structure(len(sizes) + 1)(*sizes, torch.get_num_threads())
-
-
-@functools.cache
-def _structure(sizes: int) -> type[ctypes.Structure]:
-    fields = [(f"size_{k}", ctypes.c_ssize_t) for k in range(sizes)]
-    return type("Shape", (ctypes.Structure,), {"_fields_": fields})
-
-
-def pointers(*tensors: Tensor | None) -> list[ctypes.c_void_p]:
-    return [ctypes.c_void_p(None if t is None else t.data_ptr()) for t in tensors]
-
-
-def channels_last(x: Tensor) -> Tensor:
-    return x.contiguous(memory_format=torch.channels_last)
-
-
-def suits(*tensors: Tensor) -> bool:
+def suits(*tensors: torch.Tensor) -> bool:
     """Whether these are float32 on a CPU, and meant to stay so."""
     plain = all(t.is_cpu and t.dtype == torch.float32 for t in tensors)
     return plain and not torch.is_autocast_enabled("cpu")

@@ -1,4 +1,4 @@
-"""Faster float32 3 × 3 convolutions for narrow layers on x86 CPUs.
+"""Faster float32 3 × 3 convolutions on x86 CPUs.
 
 PyTorch multiplies directly there, at half the speed of the kernel in `winograd.c` or less. On
 other hardware, or with no C compiler, PyTorch's own convolution runs.
@@ -14,15 +14,20 @@ from torch import Tensor, nn
 from torch.nn.grad import conv2d_weight
 
 from tta.kernels import small_maps
-from tta.kernels.compiler import channels_last, compiled, pointers, shape, suits
+from tta.kernels.compiler import compiled, suits
 from tta.substitution import Substitutes
 
-_WIDEST = 128  # channels; beyond that, transforming the filters eats the gain
+_NARROW, _WIDEST = 128, 512  # channels
+_CHANNELS_PER_TILE = 3  # with fewer tiles of 4 × 4 pixels, transforming the filters eats the gain
 _BLOCK = 16  # tiles at a time: few enough to stay in cache, enough to repay reading the filters
 
 # A filter g becomes G g Gᵀ; on flattened filters that is one 36 × 9 matrix.
 _G = torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]])
 _FILTER_TRANSFORM = torch.kron(_G, _G).float() / 24**2
+
+
+class _Shape(ctypes.Structure):
+    _fields_ = [(name, ctypes.c_ssize_t) for name in ("images", "height", "width", "threads")]
 
 
 def fast_convolutions(
@@ -34,12 +39,12 @@ def fast_convolutions(
 
 
 def does_most_of(model: nn.Module) -> bool:
-    """Whether most of the model's weights are in convolutions that this kernel takes on."""
+    """Whether most of the model's weights are in narrow layers that this kernel takes on."""
     layers = [layer for layer in model.modules() if isinstance(layer, nn.Conv2d)]
     taken = sum(
         c.weight.numel()
         for c in layers
-        if _suits(c.weight, (c.stride, c.padding, c.dilation, c.groups))
+        if _suits(c.weight, (c.stride, c.padding, c.dilation, c.groups), _NARROW)
     )
     most = 2 * taken > sum(parameter.numel() for parameter in model.parameters())
     return most and _available(torch.device("cpu"), "float32")
@@ -61,17 +66,18 @@ def _conv2d(other_layers: Callable[..., Tensor], *args: Any, **kwargs: Any) -> T
     return y if bias is None else y + bias[:, None, None]
 
 
-def _suits(weight: Tensor, geometry: tuple[object, ...]) -> bool:
+def _suits(weight: Tensor, geometry: tuple[object, ...], widest: int) -> bool:
     return (
         geometry == ((1, 1), (1, 1), (1, 1), 1)  # stride, padding, dilation, groups
         and weight.shape[2:] == (3, 3)
-        and all(channels % 16 == 0 and channels <= _WIDEST for channels in weight.shape[:2])
+        and all(channels % 16 == 0 and channels <= widest for channels in weight.shape[:2])
     )
 
 
 def _qualifies(x: Tensor, weight: Tensor, bias: Tensor | None, *geometry: object) -> bool:
+    tiles = x.numel() // weight.shape[1] // 16
     return (
-        _suits(weight, geometry)
+        _suits(weight, geometry, widest=min(_CHANNELS_PER_TILE * tiles, _WIDEST))
         and x.ndim == 4
         and x.shape[1] == weight.shape[1]
         and min(x.shape[2:]) >= 4
@@ -107,7 +113,9 @@ def _weight_gradient(x: Tensor, weight: Tensor, dy: Tensor) -> Tensor:
         return conv2d_weight(x, weight.shape, dy, padding=1)
     outputs, inputs = weight.shape[:2]
     per_thread = x.new_zeros(torch.get_num_threads(), 36, inputs * outputs)
-    _call("filter_gradient", x, outputs, channels_last(dy), per_thread)
+    _call(
+        "filter_gradient", x, outputs, dy.contiguous(memory_format=torch.channels_last), per_thread
+    )
     gradient = _FILTER_TRANSFORM.T @ per_thread.sum(0)
     return gradient.view(3, 3, inputs, outputs).permute(3, 2, 0, 1)
 
@@ -115,7 +123,7 @@ def _weight_gradient(x: Tensor, weight: Tensor, dy: Tensor) -> Tensor:
 def _call(function: str, x: Tensor, outputs: int, operand: Tensor, result: Tensor) -> None:
     images, inputs, height, width = x.shape
     scratch = x.new_empty(torch.get_num_threads() * _BLOCK * (36 * (inputs + outputs) + 16))
-    x = channels_last(x)
-    getattr(_kernel(inputs, outputs), function)(
-        shape(images, height, width), *pointers(x, operand, result, scratch)
-    )
+    x = x.contiguous(memory_format=torch.channels_last)
+    pointers = (ctypes.c_void_p(tensor.data_ptr()) for tensor in (x, operand, result, scratch))
+    shape = _Shape(images, height, width, torch.get_num_threads())
+    getattr(_kernel(inputs, outputs), function)(shape, *pointers)

@@ -4,15 +4,18 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+import torch
 from filelock import Timeout
 
 from tta.errors import InputError
 from tta.files import exclusive, is_disk_full
-from tta.launch.metered import execute_metered
-from tta.runs.loop import execute
+from tta.launch.meters import peak_bytes
+from tta.runs.loop import device_of, execute
 from tta.runs.progress import Paused
+from tta.runs.record import Record
 from tta.runs.run import Run
 from tta.runs.workspace import Workspace
+from tta.workers import worker
 
 
 @dataclass(frozen=True)
@@ -51,3 +54,15 @@ def perform(task: Task, workspace: Workspace) -> Outcome:
         cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         return Outcome(task, "failed", cause)
     return Outcome(task, "done")
+
+
+def execute_metered(run: Run, workspace: Workspace) -> Record:
+    """Its result is its peak memory, so it gets a process that has done nothing else."""
+    with worker(torch.get_num_threads()) as fresh:
+        return fresh.submit(_metered, run, workspace).result()
+
+
+def _metered(run: Run, workspace: Workspace) -> Record:
+    made: list[Record] = []
+    peak = peak_bytes(lambda: made.append(execute(run, workspace)), device_of(run, workspace))
+    return made[0].model_copy(update={"peak_mib": round(peak / 2**20, 1)})

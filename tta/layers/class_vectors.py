@@ -45,15 +45,15 @@ class ClassVectors:
 
 
 @torch.enable_grad()
-def find_class_vectors(model: nn.Module, run: Pass, images: Tensor) -> ClassVectors | None:
+def find_class_vectors(
+    model: nn.Module, run: Pass, images: Tensor, last: Product
+) -> ClassVectors | None:
     """None for a model that ends in a linear layer, or whose logits are no such product."""
-    kept: list[Product] = []
-    with torch.no_grad():
-        run(images.clone(), keeping_last_product({}, kept))
-    if not kept or [getattr(x, "ndim", 0) for x in kept[0][1][:2]] != [2, 2]:
+    (function, factors), kept = last, list[Product]()
+    if [getattr(x, "ndim", 0) for x in factors[:2]] != [2, 2]:
         return None
     layers = [layer for layer in model.modules() if isinstance(layer, nn.Linear)]
-    if kept[0][0] is F.linear and any(kept[0][1][1] is layer.weight for layer in layers):
+    if function is F.linear and any(factors[1] is layer.weight for layer in layers):
         return None
 
     start = images.detach().clone().requires_grad_()

@@ -35,35 +35,40 @@ class Network:
     clean_images: Tensor | None
     example: Tensor  # two images, to learn the model's shape from
     groups: Groups | None = None  # the outputs among which it chooses
+    has_augmented: bool = False
 
     def __post_init__(self) -> None:
         model, example = self.model, self.example.contiguous()
         self.squashing: outputs.Functions = ()
         self.class_vectors: ClassVectors | None = None
+        last_inputs, products = outputs.LastInputs(), list[Product]()
         with torch.no_grad():
-            output = self._first_pass()
-            if squashing := outputs.final_squashing(model, example):
+            output = self._first_pass(keeping_last_product(last_inputs.mode, products))
+            if squashing := last_inputs.squashing_of(output):
                 self.squashing = squashing
                 output = self._output(example.clone())
         self.has_input_gradient = outputs.gradient_reaches_images(model, example)
         self.readout = find_readout(model, self._output, example, output, self.groups)
         outputs.require_logits(model, self._output, example, output, squashing, self.readout)
-        if output.ndim == 2:
-            self.class_vectors = find_class_vectors(model, self._output, example)
+        if output.ndim == 2 and products:
+            self.class_vectors = find_class_vectors(model, self._output, example, products[0])
         logits = self.readout(output)
         self.classes: int = logits.shape[1]
         self.dense = logits.ndim > 2
 
-    def _first_pass(self) -> Tensor:
+    def _first_pass(self, mode: Substitutes) -> Tensor:
         """It also finds whether the model takes the faster layout; one that calls `.view` won't."""
+
         self.channels_last, output = self.example.ndim == 4, None
         if self.channels_last:
             with suppress(RuntimeError, *_COMPLAINTS):
-                output = self._output(self.example.clone(memory_format=torch.channels_last))
+                output = self._output(self.example.clone(memory_format=torch.channels_last), mode)
         if output is None:
             self.channels_last = False
             with _as_input_error(self.example):
-                output = self._output(self.example.clone(memory_format=torch.contiguous_format))
+                output = self._output(
+                    self.example.clone(memory_format=torch.contiguous_format), mode
+                )
         if (answers := len(output) if output.ndim else 1) != len(self.example):
             raise _wrong_shape(self.example, f"it gave {answers} answers for two images")
         return output
@@ -177,7 +182,8 @@ class Network:
         if images.ndim != 4 or images.shape[1] not in (1, 3):
             raise _wrong_shape(images, "they cannot be augmented")
         pixels, (mean, std) = self.pixels(images), self._normalisation(images)
-        if pixels.min() < -0.5 or pixels.max() > 1.5:
+        is_first, self.has_augmented = not self.has_augmented, True  # each look makes a GPU wait
+        if is_first and (pixels.min() < -0.5 or pixels.max() > 1.5):
             warnings.warn(
                 "This method augments pixels in [0, 1], and these lie far outside. Give tta.adapt "
                 "the mean= and std= with which the images were normalised.",

@@ -12,7 +12,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tta.kernels import fused
 from tta.substitution import Substitutes
 
 # (x, stored mean, stored variance, weight, bias, eps) to the layer's output
@@ -36,7 +35,7 @@ def _mode(normalise: Normalise) -> Substitutes:
             return F.batch_norm(x, running_mean, running_var, weight, bias, False, 0, eps)
         return normalise(x, running_mean, running_var, weight, bias, eps)
 
-    return {F.batch_norm: batch_norm, **fused()}
+    return {F.batch_norm: batch_norm}
 
 
 def _from_batch(
@@ -45,10 +44,10 @@ def _from_batch(
     return F.batch_norm(x, None, None, weight, bias, True, 0, eps)
 
 
-STORED: Substitutes = fused()
+STORED: Substitutes = {}
 """The running statistics, unchanged."""
 
-BATCH: Substitutes = {**_mode(_from_batch), **fused(momentum=0)}
+BATCH: Substitutes = _mode(_from_batch)
 """The batch's mean and biased variance, with gradients through them; nothing is stored."""
 
 
@@ -62,10 +61,9 @@ FOR_CHANNELS_LAST: Substitutes = {F.group_norm: _group_norm} if torch.__version_
 
 def training(momentum: float = 0.1) -> Substitutes:
     """As in source training: the batch's statistics, which also move the stored ones."""
-    mode = _mode(
+    return _mode(
         lambda x, mean, var, w, b, eps: F.batch_norm(x, mean, var, w, b, True, momentum, eps)
     )
-    return {**mode, **fused(momentum)}
 
 
 def blended(stored_weight: float, unbiased: bool) -> Substitutes:

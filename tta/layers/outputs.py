@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from tta.errors import InputError
 from tta.layers import anatomy
 from tta.layers.readout import Readout
-from tta.substitution import Substitutes, substituting
+from tta.substitution import Substitutes
 
 Functions = tuple[Callable[..., Any], ...]
 
@@ -35,24 +35,27 @@ def keeping_last_input(functions: Functions, kept: list[Tensor]) -> Substitutes:
     return {function: keeping(function) for function in functions}
 
 
-def final_squashing(model: nn.Module, images: Tensor) -> Functions:
-    """The functions whose last input is the model's logits; none if it returns those itself."""
-    softmaxed: list[Tensor] = []
-    sigmoided: list[Tensor] = []
-    watching = {
-        **keeping_last_input(_SOFTMAXES, softmaxed),
-        **keeping_last_input(_SIGMOIDS, sigmoided),
-    }
-    with torch.no_grad(), substituting(watching):
-        output = anatomy.logits_of(model(images.clone()))
-    for z in (z.to(output) for z in softmaxed if z.shape == output.shape):
-        for axis in range(1, z.ndim):
-            if _close(output, z.softmax(axis)) or _close(output, z.log_softmax(axis)):
-                return _SOFTMAXES
-    for z in (z.to(output) for z in sigmoided if z.numel() == output.numel()):
-        if _close(output.flatten(), z.sigmoid().flatten()):
-            return _SIGMOIDS
-    return ()
+class LastInputs:
+    """What the last softmax and the last sigmoid of a pass in this `mode` were given."""
+
+    def __init__(self) -> None:
+        self.softmaxed: list[Tensor] = []
+        self.sigmoided: list[Tensor] = []
+        self.mode = {
+            **keeping_last_input(_SOFTMAXES, self.softmaxed),
+            **keeping_last_input(_SIGMOIDS, self.sigmoided),
+        }
+
+    def squashing_of(self, output: Tensor) -> Functions:
+        """The functions whose last input is the model's logits; none if `output` is those."""
+        for z in (z.to(output) for z in self.softmaxed if z.shape == output.shape):
+            for axis in range(1, z.ndim):
+                if _close(output, z.softmax(axis)) or _close(output, z.log_softmax(axis)):
+                    return _SOFTMAXES
+        for z in (z.to(output) for z in self.sigmoided if z.numel() == output.numel()):
+            if _close(output.flatten(), z.sigmoid().flatten()):
+                return _SIGMOIDS
+        return ()
 
 
 def require_logits(

@@ -319,7 +319,8 @@ class Learner(Method):
         if probability := self.options.restore_probability:  # CoTTA's stochastic restoration
             for parameter, source in zip(self.parameters, self.source_parameters, strict=True):
                 restored = torch.rand(parameter.shape, generator=self.generator) < probability
-                parameter.copy_(torch.where(restored.to(parameter.device), source, parameter))
+                restored = restored.to(parameter.device, non_blocking=True)
+                parameter.copy_(torch.where(restored, source, parameter))
 
     def _require_an_optimizer_for_each_parameter(self) -> None:
         optimizers = (value for value in vars(self).values() if isinstance(value, Optimizer))

@@ -41,7 +41,8 @@ def distort(pixels: Tensor, rng: np.random.Generator, degrade: bool = True) -> T
     if rng.random() < 0.5:
         x = x.flip(-1)
     if degrade:
-        x = x + 0.005 * torch.from_numpy(rng.standard_normal(tuple(x.shape), np.float32)).to(x)
+        noise = torch.from_numpy(rng.standard_normal(tuple(x.shape), np.float32))
+        x = x + 0.005 * noise.to(x, non_blocking=True)
     return x.clamp(0, 1)
 
 
@@ -78,6 +79,7 @@ class MeanTeacher(AugmentingLearner):
 
     def setup(self) -> None:
         self.teacher = self.network.frozen_copy()
+        self.teacher.changing += self.teacher.model.parameters()  # by averaging, with no gradient
 
     def after_step(self) -> None:
         pairs = zip(self.teacher.model.parameters(), self.network.model.parameters(), strict=True)

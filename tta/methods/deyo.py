@@ -23,7 +23,8 @@ def shuffle_patches(images: Tensor, grid: int, generator: torch.Generator) -> Te
     tiles = _resized(images, h * grid, w * grid).reshape(count, channels, grid, h, grid, w)
     tiles = tiles.permute(0, 2, 4, 1, 3, 5).flatten(1, 2)
     order = torch.rand(count, grid**2, generator=generator).argsort(1)
-    tiles = tiles[torch.arange(count)[:, None], order].unflatten(1, (grid, grid))
+    each = torch.arange(count, device=images.device)[:, None]
+    tiles = tiles[each, order.to(images.device, non_blocking=True)].unflatten(1, (grid, grid))
     shuffled = tiles.permute(0, 3, 1, 4, 2, 5).reshape(count, channels, h * grid, w * grid)
     return _resized(shuffled, height, width)
 
@@ -65,12 +66,13 @@ class Deyo(FilteringLearner):
         entropies = entropy(logits)
         sure = entropies < self.options.entropy_margin
         plpd = torch.zeros_like(entropies)
+        (rows,) = sure.nonzero(as_tuple=True)  # a GPU would wait at each use of the mask
         with torch.no_grad():
-            if sure.any():
-                shuffled = shuffle_patches(images[sure], self.options.patch_grid, self.generator)
-                confidence, predicted = logits[sure].softmax(1).max(1, keepdim=True)
+            if len(rows):
+                shuffled = shuffle_patches(images[rows], self.options.patch_grid, self.generator)
+                confidence, predicted = logits[rows].softmax(1).max(1, keepdim=True)
                 remaining = self.forward(shuffled).softmax(1).gather(1, predicted)
-                plpd[sure] = (confidence - remaining)[:, 0]
+                plpd[rows] = (confidence - remaining)[:, 0]
             weights = (0.4 * math.log(self.network.classes) - entropies).exp() + plpd.exp()
         kept = sure & (plpd > self.options.plpd_threshold)
         return Selection(kept, weights, mean_over(weights * entropies, kept))

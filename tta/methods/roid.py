@@ -35,11 +35,12 @@ class SelfTraining(AugmentingLearner):
         weights = (3 * diversity * _minmax(-entropy(logits.detach()))).exp()
         kept = (diversity >= diversity.mean()) & weights.isfinite()  # 0/0 when all are equal
         self.mean_prediction = self.mean_prediction.lerp(p.mean(0), 0.1)
-        self.log["kept"] = float(kept.float().mean())
-        if self.log["kept"]:
-            z, augmented = logits[kept], self.forward(self.augment(images[kept], degrade=False))
+        (rows,) = kept.nonzero(as_tuple=True)  # a GPU would wait at each use of the mask
+        self.log["kept"] = len(rows) / len(kept)
+        if len(rows):
+            z, augmented = logits[rows], self.forward(self.augment(images[rows], degrade=False))
             losses = soft_likelihood_ratio(z) + symmetric_cross_entropy(z, augmented)
-            loss = (weights[kept] * losses).sum() / batch_size
+            loss = (weights[rows] * losses).sum() / batch_size
             self.step(self.gradients(self.with_terms(loss, logits)))
 
     def after_step(self) -> None:

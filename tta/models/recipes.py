@@ -35,7 +35,7 @@ class Recipe:
     norm: Norm = "batch"
     width: int | None = None  # of a ViT
     batch_size: int = 128
-    shards: int = 1  # parts of a batch, each with its own BatchNorm statistics and CPU core
+    shards: int = 1  # parts of a batch, each with its own BatchNorm statistics
     weight_decay: float = 5e-4
     crop_and_flip: bool = True
     seed: int = 2022

@@ -3,7 +3,7 @@
 import functools
 import math
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,6 @@ from tta.models.architectures.resnet import CifarResNet
 from tta.models.architectures.vit import small_vit
 from tta.models.muon import Muon
 from tta.models.recipes import Recipe
-from tta.models.shards import sharded_backward
 from tta.replay import Replayed
 from tta.substitution import substituting
 
@@ -62,10 +61,17 @@ def train(
     loss = functools.partial(_loss, recipe, weights, mean, std, precision)
     images, labels = (torch.from_numpy(x).to(device) for x in (examples.images, examples.labels))
 
-    bar = tqdm(desc="training", total=steps, initial=done * per_epoch, mininterval=1)
-    with bar, sharded_backward(model, loss, recipe.shards) as backward:
-        if device.type == "cuda" and not recipe.backbone:  # timm's models may draw random numbers
-            backward = Replayed(backward)
+    def gradients_of(images: Tensor, labels: Tensor) -> Sequence[Tensor]:
+        """The mean over the batch's shards. Only the first moves the running statistics."""
+        count, total = recipe.shards, [torch.zeros_like(p) for p in parameters]
+        for k in range(count):
+            shard = loss(model, images[k::count], labels[k::count], momentum=0 if k else 0.1)
+            torch._foreach_add_(total, torch.autograd.grad(shard, parameters))
+        return torch._foreach_div(total, count)
+
+    replays = device.type == "cuda" and not recipe.backbone  # timm's models may draw random numbers
+    backward = Replayed(gradients_of) if replays else gradients_of
+    with tqdm(desc="training", total=steps, initial=done * per_epoch, mininterval=1) as bar:
         for epoch in range(done, recipe.epochs):
             if epoch == recipe.restart_epoch:
                 optimizer.state.clear()
@@ -133,6 +139,7 @@ def _loss(
     model: Any,
     images: Tensor,
     labels: Tensor,
+    momentum: float,
 ) -> Tensor:
     device = images.device
     x = to_input(images.contiguous(), mean, std, device)
@@ -143,8 +150,8 @@ def _loss(
     copies = torch.arange(max(4, round(recipe.rotations * len(x))), device=device)
     chosen = copies % len(x)
     turns = (chosen + copies // len(x)) % 4
-    mode = {**fast_convolutions(device, precision), **norms.FOR_CHANNELS_LAST, **norms.training()}
-    with autocast(device, precision), substituting(mode):
+    mode = {**fast_convolutions(device, precision), **norms.FOR_CHANNELS_LAST}
+    with autocast(device, precision), substituting({**mode, **norms.training(momentum)}):
         class_loss = cross_entropy(upsampled(model(x), labels), labels.long(), class_weights)
         if not recipe.rotations:
             return class_loss

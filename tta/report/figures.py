@@ -16,6 +16,7 @@ import pandas as pd
 from tta.errors import InputError, require_known
 from tta.files import atomic_write
 from tta.report.exhibits import attached, caption_html
+from tta.report.frames import whole_mean
 
 # Okabe and Ito's palette, then Paul Tol's muted one: both are made for colour-blind readers.
 _COLOURS = {
@@ -145,7 +146,7 @@ def lines(axes: Any, frame: pd.DataFrame, x: str, y: str, **style: Any) -> None:
     spare = iter(_OTHERS * frame.row.nunique())
     for label, part in frame.groupby("row", sort=False):
         hue = colour(label) if colour(label) not in _OTHERS else next(spare)
-        by_seed = part.groupby([x, "seed"], dropna=False)[y].mean(skipna=False).reset_index()
+        by_seed = part.groupby([x, "seed"], dropna=False)[y].agg(whole_mean).reset_index()
         if part[x].nunique(dropna=False) == 1:
             axes.axhline(by_seed[y].mean(), color=hue, linestyle=":", label=label)
         else:

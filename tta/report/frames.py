@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -16,6 +17,9 @@ from tta.runs.tuning import Tried, score
 Block = TypeVar("Block")
 Rows = Mapping[str, Sequence[Record]]
 """The records of each row of a table, by the row's label."""
+
+# A diverged run is NaN, and must not drop out of a group's figure.
+whole_mean, whole_std = partial(pd.Series.mean, skipna=False), partial(pd.Series.std, skipna=False)
 
 
 def errors(rows: Rows) -> pd.DataFrame:
@@ -150,11 +154,9 @@ def common_part(rows: Rows) -> dict[str, list[Record]]:
 
 def mean_errors(rows: Rows) -> pd.DataFrame:
     """Each row's error over all corruptions: its mean, standard deviation and count over seeds."""
-    by_seed = errors(rows).groupby(["row", "seed"], sort=False).error.mean(skipna=False)
+    by_seed = errors(rows).groupby(["row", "seed"], sort=False).error.agg(whole_mean)
     seeds = by_seed.groupby("row", sort=False)
-    return pd.DataFrame(
-        {"mean": seeds.mean(skipna=False), "std": seeds.std(skipna=False), "n": seeds.size()}
-    )
+    return seeds.agg(mean=whole_mean, std=whole_std, n="size")
 
 
 def require_comparable(rows: Rows) -> None:

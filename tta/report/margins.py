@@ -12,7 +12,7 @@ import pandas as pd
 
 from tta.errors import InputError
 from tta.report import intervals
-from tta.report.frames import Rows, errors, one_setting, require_same_weights
+from tta.report.frames import Rows, errors, one_setting, require_same_weights, whole_mean, whole_std
 from tta.report.left_out import Measure, accuracy, left_out
 from tta.report.prose import signed
 from tta.runs.record import Record
@@ -76,7 +76,7 @@ class Margin:
     def repeats(self) -> pd.Series:
         """The mean for each seed or, with one seed, for each corruption."""
         by = "seed" if self._seeds > 1 else "corruption"
-        return self.values.groupby(by).mean(skipna=False)
+        return self.values.groupby(by).agg(whole_mean)
 
     @property
     def mean(self) -> float:
@@ -251,9 +251,7 @@ def spread(rows: Rows, higher: str, lower: str) -> Margin:
     A deviation uses the seeds up, so the interval comes from how the corruptions differ.
     """
     first, second = (
-        Margin(
-            errors({label: rows[label]}).groupby("corruption").error.std(skipna=False), rows[label]
-        )
+        Margin(errors({label: rows[label]}).groupby("corruption").error.agg(whole_std), rows[label])
         for label in (higher, lower)
     )
     return first - second

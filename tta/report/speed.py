@@ -1,5 +1,6 @@
 """The figures of `tta benchmark` as tables."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -7,9 +8,27 @@ import numpy as np
 import pandas as pd
 
 from tta.adapter.registry import METHODS
+from tta.errors import InputError
 from tta.files import COMMITTED
-from tta.report.table import Measured, Table
-from tta.speed.measure import Timings, read_speeds
+from tta.report.table import Table
+from tta.report.wording import listed
+
+FORMAT = 1
+Timings = list[dict[str, Any]]
+Lines = dict[Any, dict[str, Any]]
+
+
+def read_speeds(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+        version, parts = int(content["format"]), dict(content["parts"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{path} holds no benchmark. `tta benchmark` writes one where there is no file."
+        ) from error
+    if version > FORMAT:
+        raise InputError(f"{path} has format {version}. Upgrade energy-tta to read it.")
+    return parts
 
 
 def speed_tables(path: Path | None = None, *, gpu: bool = False) -> dict[str, Table]:
@@ -18,18 +37,15 @@ def speed_tables(path: Path | None = None, *, gpu: bool = False) -> dict[str, Ta
     The book has one file for a CPU, and one for a `gpu`.
     """
     path = path or COMMITTED / ("benchmark_gpu.json" if gpu else "benchmark.json")
-    makers = {
-        "steps": _steps,
-        "fused_norm": _fused_norm,
-        "methods": _methods,
-        "sweep": _sweep,
-        "checks": _checks,
-        "score_matching": _score_matching,
-    }
-    return {
-        name: makers[name](part["rows"], _describe(part["machine"]))
-        for name, part in read_speeds(path).items()
-    }
+    tables = {}
+    for name, part in read_speeds(path).items():
+        title, make = _PARTS[name]
+        lines, text = make(part["rows"])
+        cells = pd.DataFrame.from_dict(lines, orient="index").loc[list(lines)]
+        formats = dict.fromkeys(cells, "{:,.2f}") | {"ms per batch": "{:,.1f}"}
+        caption = f"{text} {_describe(part['machine'])}"
+        tables[name] = Table(cells, caption, title=title, formats=formats)
+    return tables
 
 
 def _describe(machine: dict[str, Any]) -> str:
@@ -38,119 +54,134 @@ def _describe(machine: dict[str, Any]) -> str:
     return f"{machine['device']}, {threads}, PyTorch {machine['versions']['torch']}.{unmeasured}"
 
 
-def _shown(value: Any, form: str) -> Measured:
-    return Measured(float(value), form.format(value))
-
-
 def _ratio(seconds: list[float], other: list[float]) -> float:
     return float(np.median(np.divide(seconds, other)))
 
 
-def _steps(rows: Timings, machine: str) -> Table:
-    seconds = {(row["network"], row["method"], row["path"]): row["seconds"] for row in rows}
+def _steps(rows: Timings) -> tuple[Lines, str]:
     lines = {}
     for row in rows:
         network, method, path = row["network"], row["method"], row["path"]
-        gains = np.divide(seconds[network, method, "plain"], row["seconds"])
-        label = f"{path} (auto)" if row["auto"] else path
-        lines[network, METHODS[method].title, label] = {
-            "ms per batch": _shown(1000 * np.median(row["seconds"]), "{:,.1f}"),
-            "speed-up": _shown(np.median(gains), "{:.2f}×"),
+        rivals = [r for r in rows if (r["network"], r["method"]) == (network, method)]
+        fastest = min((r["seconds"] for r in rivals if "plain" in r["path"]), key=np.median)
+        gains = np.divide(fastest, row["seconds"])
+        lines[network, METHODS[method].title, f"{path} (auto)" if row["auto"] else path] = {
+            "ms per batch": 1000 * np.median(row["seconds"]),
+            "speed-up": np.median(gains),
             "range": f"{gains.min():.2f}–{gains.max():.2f}",
-            "time against TENT": _shown(
-                _ratio(row["seconds"], seconds[network, "tent", path]), "{:.2f}×"
-            ),
             "rounds": len(gains),
         }
-    text = "One step on 64 images. A ratio is the median over rounds, each of which times every row"
-    return Table(
-        pd.DataFrame(lines).T, f"{text} of a network once. {machine}", title="Time of one step"
+    return lines, (
+        "One step on 64 images. A speed-up is over the fastest plain loop. It is the median over "
+        "rounds, each of which times every row of a network once."
     )
 
 
-def _fused_norm(rows: Timings, machine: str) -> Table:
-    lines = {}
+def _interfaces(rows: Timings) -> tuple[Lines, str]:
+    lines: Lines = {what.replace("_", " "): {} for what in rows[0]["seconds"]}
     for row in rows:
-        low, median, high = np.percentile(np.divide(row["in_steps"], row["fused"]), [25, 50, 75])
-        lines[row["network"]] = {
-            "without it, ms": _shown(1000 * np.median(row["in_steps"]), "{:,.0f}"),
-            "with it, ms": _shown(1000 * np.median(row["fused"]), "{:,.0f}"),
-            "speed-up": _shown(median, "{:.2f}×"),
-            "middle half": f"{low:.2f}–{high:.2f}",
-        }
-    text = f"A TENT step on 64 images in float32; medians of {len(rows[0]['fused'])} rounds."
-    return Table(pd.DataFrame(lines).T, f"{text} {machine}", title="What the fused norm gains")
+        for line, seconds in zip(lines.values(), row["seconds"].values(), strict=True):
+            line[f"{row['side']} px, ms"] = 1000 * seconds
+            line[f"{row['side']} px, ratio"] = seconds / row["seconds"]["the plain loop"]
+    inputs = ("{network} on {images} images in batches of {batch_size}".format(**r) for r in rows)
+    return lines, (
+        "Time for each image, and its ratio to that of TENT's plain loop in channels-last. Each "
+        f"was timed once, in float32: {'; '.join(inputs)}."
+    )
 
 
-def _methods(rows: Timings, machine: str) -> Table:
+def _methods(rows: Timings) -> tuple[Lines, str]:
     tent = next(row for row in rows if row["method"] == "tent")
     lines = {
         METHODS[row["method"]].title: {
-            "ms per batch": _shown(1000 * np.median(row["seconds"]), "{:,.0f}"),
-            "time against TENT": _shown(_ratio(row["seconds"], tent["seconds"]), "{:.2f}×"),
-            "peak MiB": _shown(row["bytes"] / 2**20, "{:,.0f}"),
-            "memory against TENT": _shown(row["bytes"] / tent["bytes"], "{:.2f}×"),
+            "ms per batch": 1000 * np.median(row["seconds"]),
+            "time against TENT": _ratio(row["seconds"], tent["seconds"]),
+            "peak MiB": round(row["bytes"] / 2**20),
+            "memory against TENT": row["bytes"] / tent["bytes"],
         }
         for row in rows
     }
-    text = (
+    return lines, (
         f"{tent['network']} on the first batches of a Gaussian-noise stream, 64 images each, in "
         f"float32 under the standard protocol; medians of {len(tent['seconds'])} rounds. Memory is "
         "the most that PyTorch allocated at once, from making the adapter to its second batch."
     )
-    return Table(pd.DataFrame(lines).T, f"{text} {machine}", title="Each method's time and memory")
 
 
-def _score_matching(rows: Timings, machine: str) -> Table:
+def _score_matching(rows: Timings) -> tuple[Lines, str]:
     lines = {}
     for row in rows:
         times, added = row["seconds"], row["added_bytes"]
         lines[row["network"]] = {
-            "TENT, ms": _shown(1000 * np.median(times["tent"]), "{:,.0f}"),
-            "by jets": _shown(_ratio(times["printed"], times["tent"]), "{:.1f}×"),
-            "by jets, corrected sign": _shown(_ratio(times["jets"], times["tent"]), "{:.1f}×"),
-            "by the definition": _shown(_ratio(times["definition"], times["tent"]), "{:.1f}×"),
-            **{f"MiB at {batch}": _shown(size / 2**20, "{:,.0f}") for batch, size in added.items()},
+            "TENT, ms": 1000 * np.median(times["tent"]),
+            "by jets": _ratio(times["printed"], times["tent"]),
+            "by jets, corrected sign": _ratio(times["jets"], times["tent"]),
+            "by the definition": _ratio(times["definition"], times["tent"]),
+            **{f"MiB at {batch}": round(size / 2**20) for batch, size in added.items()},
         }
-    text = (
+    return lines, (
         "ReTTA's time against TENT's, on 64 images that are all kept, with random weights; medians "
         f"of {len(rows[0]['seconds']['tent'])} rounds. MiB is the most that score matching adds to "
         "the memory of DeYO with TCC, at that batch size."
     )
-    return Table(pd.DataFrame(lines).T, f"{text} {machine}", title="The cost of score matching")
 
 
-def _checks(rows: Timings, machine: str) -> Table:
-    lines = {
-        row["network"]: {
-            "TENT's step, ms": _shown(1000 * np.median(row["step"]), "{:,.1f}"),
-            "its checks, ms": _shown(1000 * np.median(row["checks"]), "{:.2f}"),
-            "share": _shown(100 * _ratio(row["checks"], row["step"]), "{:.1f} %"),
-        }
-        for row in rows
-    }
-    text = f"Medians of {len(rows[0]['step'])} rounds, on 64 images in float32."
-    return Table(pd.DataFrame(lines).T, f"{text} {machine}", title="The cost of the checks")
-
-
-def _sweep(rows: Timings, machine: str) -> Table:
-    plain = next(row for row in rows if row["path"] == "plain")
+def _two_ways(rows: Timings) -> tuple[Lines, str]:
     lines = {}
     for row in rows:
-        differences = pd.Series(row["errors"]) - pd.Series(plain["errors"])
-        lines[row["path"]] = {
-            "seconds": _shown(row["seconds"], "{:,.0f}"),
-            "speed-up": _shown(plain["seconds"] / row["seconds"], "{:.2f}×"),
-            "mean error, %": _shown(np.mean(list(row["errors"].values())), "{:.2f}"),
-            "against plain": _shown(differences.mean(), "{:+.2f}"),
-            "worst stream": _shown(differences.abs().max(), "{:.2f}"),
+        (first, seconds), (second, other) = (item for item in row.items() if item[0] != "network")
+        lines[row["network"]] = {
+            f"{first}, ms": 1000 * np.median(seconds),
+            f"{second}, ms": 1000 * np.median(other),
+            f"{second} over {first}": _ratio(other, seconds),
         }
-    text = (
+    return lines, f"TENT on 64 images in float32; medians of {len(seconds)} rounds."
+
+
+def _errors(row: dict[str, Any], reference: dict[str, Any]) -> dict[str, float]:
+    differences = pd.Series(row["errors"]) - pd.Series(reference["errors"])
+    return {
+        "mean error, %": pd.Series(row["errors"]).mean(),
+        f"against {reference['path']}": differences.mean(),
+        "worst stream": differences.abs().max(),
+    }
+
+
+def _sweep(rows: Timings) -> tuple[Lines, str]:
+    plain = rows[0]
+    lines = {
+        row["path"]: {"seconds": row["seconds"], "speed-up": plain["seconds"] / row["seconds"]}
+        | _errors(row, plain)
+        for row in rows
+    }
+    return lines, (
         f"AEA with {plain['network']} on {len(plain['errors'])} corruptions of {plain['images']:,} "
         "images each. The plain loop is one process with every thread; ours has several "
         "workers, and its first row includes their start-up. The last two columns are differences "
         "in error, in points."
     )
-    return Table(
-        pd.DataFrame(lines).T, f"{text} {machine}", title="Time and error of a whole sweep"
+
+
+def _precision(rows: Timings) -> tuple[Lines, str]:
+    lines = {
+        (row["network"], METHODS[row["method"]].title): _errors(row, exact)
+        for exact, row in zip(rows[::2], rows[1::2], strict=True)
+    }
+    devices = (f"{row['path']} on {row['device']}" for row in rows)
+    return lines, (
+        f"In bfloat16, on {len(rows[0]['errors'])} corruptions of {rows[0]['images']:,} ImageNet "
+        "images each, with one seed. The last two columns are differences in error, in points. "
+        f"The runs are in {listed(devices)}. The table is from"
     )
+
+
+_PARTS = {
+    "steps": ("Time of one step", _steps),
+    "interfaces": ("Time of each interface", _interfaces),
+    "methods": ("Each method's time and memory", _methods),
+    "score_matching": ("The cost of score matching", _score_matching),
+    "checks": ("The cost of the checks", _two_ways),
+    "fused_norm": ("A fused norm layer", _two_ways),  # stored files have it
+    "sweep": ("Time and error of a whole sweep", _sweep),
+    "precision": ("Error in each precision", _precision),
+}

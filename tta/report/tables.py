@@ -13,7 +13,7 @@ from tta.data.shifts import CLEAN, MIXED
 from tta.errors import InputError, require_known, some_of
 from tta.report import marks
 from tta.report.captions import caption, caption_of_columns, stand_in
-from tta.report.frames import Rows, errors, mean_errors
+from tta.report.frames import Rows, errors, mean_errors, whole_mean, whole_std
 from tta.report.table import COLLAPSED, QUOTED, Measured, Table
 from tta.runs.benchmark import Benchmark
 
@@ -80,7 +80,7 @@ def _by_corruption(
 ) -> Table:
     frame, means, shown = errors(rows), mean_errors(rows), _METRICS[metric][1]
     by_cell = frame.groupby(["row", "corruption"], sort=False)
-    error = _grid(by_cell.error.mean(skipna=False), frame)
+    error = _grid(by_cell.error.agg(whole_mean), frame)
     collapsed = _grid(by_cell.collapsed.any(), frame)
     cells = shown(error).map(_ours)
     cells.insert(0, "mean", _means(means, metric))
@@ -171,7 +171,7 @@ def spread_table(
 ) -> Table:
     """The standard deviation of each cell of `error_table` over seeds, and the mean of those."""
     frame = errors(rows)
-    spread = _grid(frame.groupby(["row", "corruption"], sort=False).error.std(skipna=False), frame)
+    spread = _grid(frame.groupby(["row", "corruption"], sort=False).error.agg(whole_std), frame)
     spread.insert(0, "mean", spread.mean(axis=1, skipna=False))
     notes = (
         "Standard deviation of the error over seeds, in points, with n - 1 in the denominator; "
@@ -204,7 +204,7 @@ def mean_table(
                     f"The column {column!r} mixes streams: {some_of(kinds)}. Give each its own "
                     "column, or its own table."
                 )
-    by_seed = frame.groupby(["row", columns, "seed"])[values].mean(skipna=False)
+    by_seed = frame.groupby(["row", columns, "seed"])[values].agg(whole_mean)
     entries: dict[Any, dict[Any, Measured]] = {column: {} for column in frame[columns].unique()}
     for (label, column), seeds in by_seed.groupby(["row", columns]):
         deviation = seeds.std() if spread else math.nan
@@ -214,7 +214,7 @@ def mean_table(
         notes += " ± is the standard deviation over seeds."
     best = None
     if sign := _SIGN_OF_WORSE.get(values):
-        means = by_seed.groupby(["row", columns]).mean(skipna=False).unstack()
+        means = by_seed.groupby(["row", columns]).agg(whole_mean).unstack()
         best = marks.best_cells(sign * means, decimals)
     return replace(_beside(cells, quoted, decimals, notes, setting, best), title=title)
 

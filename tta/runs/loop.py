@@ -19,9 +19,8 @@ from tta.runs.progress import Progress
 from tta.runs.provenance import environment
 from tta.runs.record import Provenance, Record
 from tta.runs.run import Run
-from tta.runs.scoring import Scores
+from tta.runs.scoring import Scores, take_step
 from tta.runs.segmentation import PixelScores
-from tta.runs.step import take_step
 from tta.runs.workspace import Workspace
 
 _CLEAN_IMAGES = 2000  # EATA's count

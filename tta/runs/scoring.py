@@ -1,25 +1,44 @@
 """A method's answers against the labels: the figures that a record keeps for each batch."""
 
+import math
+import time
 from collections.abc import Container, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
 
+from tta.adapter.adapter import Adapter
 from tta.data.dataset import VOID
 from tta.errors import InputError
 from tta.losses import energy, entropy
 from tta.models.architectures.backbones import upsampled
-from tta.runs.collapse import has_collapsed
 from tta.runs.segmentation import PixelScores
-from tta.runs.step import Step
 
 Columns = dict[str, list[int | float | None]]
 
 _DECIMALS = {"samples": 0, "correct": 4, "energy": 2, "entropy": 3, "top_share": 2, "seconds": 4}
 _SIGNIFICANT = {"ssm_weight": 3, "ssm_ratio": 3}  # these span many orders of magnitude
 _PIXELS_PER_FRAME = 500  # enough to see a collapse
+_ENOUGH = 16  # images to show a collapse; fewer agree by chance
 _NO_ANSWERS = np.empty((2, 0), np.int64)
+
+
+class Step(NamedTuple):
+    logits: Tensor  # on the CPU
+    seconds: float
+    log: dict[str, float]
+
+    @property
+    def diverged(self) -> bool:
+        """A masked class may have a logit of −∞, so it is the probabilities that must be finite."""
+        return not self.logits.softmax(1).isfinite().all()
+
+
+def take_step(adapter: Adapter, images: Tensor) -> Step:
+    start = time.perf_counter()
+    logits = adapter(images).cpu()  # this waits for the step too, which a GPU does first
+    return Step(logits.movedim(adapter.class_axis, 1), time.perf_counter() - start, adapter.log)
 
 
 class Scores:
@@ -51,6 +70,26 @@ class Scores:
     def columns(self) -> Columns:
         names = dict.fromkeys([*_DECIMALS, *(name for row in self.rows for name in row)])
         return {name: [row.get(name) for row in self.rows] for name in names}
+
+
+def effective_classes(classes: np.ndarray) -> float:
+    """The number of equally common classes that would be as varied as these: exp(entropy)."""
+    counts = np.bincount(classes)
+    shares = counts[counts > 0] / len(classes)
+    return math.exp(-(shares * np.log(shares)).sum())
+
+
+def has_collapsed(predicted: np.ndarray, expected: np.ndarray, at_least: float = 1.0) -> bool:
+    """Overall or in the last quarter, the predicted classes have under half the expected entropy.
+
+    That is the entropy of the classes in `expected`, or of `at_least` so many equally common ones.
+    """
+    for start in (0, 3 * len(predicted) // 4):
+        if len(predicted) - start >= _ENOUGH:
+            variety = max(effective_classes(expected[start:]), at_least)
+            if effective_classes(predicted[start:]) ** 2 < variety - 1e-9:
+                return True
+    return False
 
 
 def _image_scores(logits: Tensor, labels: np.ndarray) -> dict[str, float]:

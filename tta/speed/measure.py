@@ -1,6 +1,5 @@
 """What `tta benchmark` measures. Each part is timed in one run, and stored with its machine."""
 
-import copy
 import json
 import sys
 import tempfile
@@ -9,6 +8,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -17,40 +17,33 @@ from torch import Tensor, nn
 
 from tta.adapter.adapter import Adapter, adapt
 from tta.adapter.batches import check_batch
+from tta.adapter.normalisation import carried_by
 from tta.adapter.registry import METHODS, choose
 from tta.adapter.undo import Undo
-from tta.data.images import to_input
-from tta.errors import AdaptationWarning, InputError, require_known
+from tta.advice.models import load_model
+from tta.data.images import LabelledImages, to_input
+from tta.errors import AdaptationWarning, require_known
 from tta.files import atomic_write
 from tta.hardware import choose_device, choose_precision, has_bfloat16
 from tta.launch.compute import compute, prepare
 from tta.launch.lab import Lab
 from tta.launch.local import Local
 from tta.launch.meters import interleaved_seconds, peak_bytes
-from tta.layers import anatomy
+from tta.report.speed import FORMAT, Timings, read_speeds
 from tta.runs.provenance import environment
 from tta.runs.run import Run
 from tta.runs.store import checkpoint_in
-from tta.speed.networks import resnet_of_torchvision_blocks
+from tta.speed.interfaces import time_interfaces
 from tta.speed.plain_loop import plain_adapter
 from tta.speed.score_matching import time_score_matching
 from tta.workers import keep_freed_memory, torch_threads
 
-FORMAT = 1
-Timings = list[dict[str, Any]]
-
-
-def read_speeds(path: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(path.read_bytes())
-        version, parts = int(content["format"]), dict(content["parts"])
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(
-            f"{path} holds no benchmark. `tta benchmark` writes one where there is no file."
-        ) from error
-    if version > FORMAT:
-        raise InputError(f"{path} has format {version}. Upgrade energy-tta to read it.")
-    return parts
+# AEA collapses on two of the ViT's four streams, where no precision could differ.
+_PRECISION_CASES = [
+    ("defaults_resnet50", "aea"),
+    ("defaults_vit", "aea"),
+    ("defaults_vit", "steady"),
+]
 
 
 def measure(lab: Lab, parts: Sequence[str], rounds: int, output: Path) -> None:
@@ -73,8 +66,17 @@ def measure(lab: Lab, parts: Sequence[str], rounds: int, output: Path) -> None:
             file.write(json.dumps({"format": FORMAT, "parts": stored}).encode() + b"\n")
 
 
-def _as_in_a_run(model: nn.Module, method: str, precision: str, batch: Tensor) -> Adapter:
-    choice = choose(method, "ttab", {})
+def _row(runs: list[Run], path: str, errors: list[float]) -> dict[str, Any]:
+    return {
+        "network": runs[0].model.source.architecture,
+        "path": path,
+        "images": runs[0].stream.images,
+        "errors": {r.shift.corruption: round(e, 2) for r, e in zip(runs, errors, strict=True)},
+    }
+
+
+def _as_in_a_run(model: nn.Module, precision: str, batch: Tensor) -> Adapter:
+    choice = choose("tent", "ttab", {})
     adapter = Adapter(
         model, choice, 0, precision, None, None, None, checks_images=False, may_replay=True
     )
@@ -107,35 +109,60 @@ class Workload:
         return [to_input(x, self.source.mean, self.source.std, self.device) for x in pixels]
 
     def steps(self) -> Timings:
-        """One TENT or AEA step: the plain loop, and the adapter in each precision."""
-        rows = self._steps_of(self.network, self.model, self.batches(1 + 10 * self.rounds))
-        if self.lab.scale != "smoke":
-            from torchvision.models import resnet50
+        """One TENT step: each plain loop, and the adapter in each precision."""
+        from torchvision.models import resnet18, resnet50
 
-            others = resnet_of_torchvision_blocks().to(self.device)
-            name = "ResNet-26 of torchvision's blocks"
-            rows += self._steps_of(name, others, self.batches(1 + 10 * self.rounds))
-            noise = torch.randn(64, 3, 224, 224, device=self.device)  # the time is the same
-            model = resnet50().to(self.device)
-            rows += self._steps_of("ResNet-50", model, [noise] * (1 + self.rounds))
+        small = self.batches(1 + 10 * self.rounds)
+        rows = self._steps_of(f"{self.network}, 32 px", self.model, small)
+        if self.lab.scale != "smoke":
+            large = [torch.randn(64, 3, 224, 224, device=self.device)] * (1 + self.rounds)
+            rows += self._steps_of("ResNet-18, 32 px", resnet18().to(self.device), small)
+            rows += self._steps_of("ResNet-18, 224 px", resnet18().to(self.device), large)
+            rows += self._steps_of("ResNet-50, 224 px", resnet50().to(self.device), large)
         return rows
 
     def _steps_of(self, network: str, model: nn.Module, batches: list[Tensor]) -> Timings:
-        contenders: dict[tuple[str, str], Callable[[Tensor], Tensor]] = {}
-        for method in ("tent", "aea"):
-            contenders[method, "plain"] = plain_adapter(model, method)
-            if self.bfloat16:
-                contenders[method, "plain, with two lines"] = plain_adapter(model, method, True)
-            for precision in self.precisions:
-                contenders[method, precision] = adapt(model, method, "ttab", precision=precision)
-                if self.device.type == "cuda":
-                    replayed = _as_in_a_run(model, method, precision, batches[0])
-                    contenders[method, f"{precision}, replayed"] = replayed
+        plain = partial(plain_adapter, model, "tent")
+        paths = {"plain": plain(), "plain, channels-last": plain(channels_last=True)}
+        if self.bfloat16:
+            paths["plain, that and bfloat16"] = plain(channels_last=True, bfloat16=True)
+        if self.lab.scale != "smoke":
+            paths["plain, that and compiled"] = plain(True, self.bfloat16, compiled=True)
+        for precision in self.precisions:
+            paths[precision] = adapt(model, "tent", "ttab", precision=precision)
+            if self.device.type == "cuda":
+                paths[f"{precision}, replayed"] = _as_in_a_run(model, precision, batches[0])
         auto = choose_precision("auto", self.device, model)
         return [
-            {"network": network, "method": method, "path": path, "auto": path == auto, "seconds": s}
-            for (method, path), s in interleaved_seconds(contenders, batches).items()
+            {"network": network, "method": "tent", "path": path, "auto": path == auto, "seconds": s}
+            for path, s in interleaved_seconds(paths, batches).items()
         ]
+
+    def interfaces(self) -> Timings:
+        """On a small input and a large one."""
+        test_set, rows = self.runs[0].shift.load(self.workspace.data), []
+        assert isinstance(test_set, LabelledImages)
+        for name, images, batch_size in [
+            ("resnet26_cifar10", 512, 64),
+            ("resnet18.tv_in1k", 64, 16),
+        ]:
+            model = load_model(name).to(self.device)
+            seconds = time_interfaces(model, test_set[:images], batch_size)
+            sizes = {"side": carried_by(model)["input_size"][-1], "batch_size": batch_size}
+            rows.append({"network": name, "images": images, **sizes, "seconds": seconds})
+        return rows
+
+    def precision(self) -> Timings:
+        """Errors on ImageNet. Where the book has a record in that precision, it is used."""
+        rows = []
+        for (name, method), precision in product(_PRECISION_CASES, ("float32", "bfloat16")):
+            place = {"results": self.workspace.scratch / precision, "precision": precision}
+            lab = self.lab.model_copy(update=place)
+            runs = lab.benchmark(name, "sweep", images=1920).runs(method)
+            (records,) = lab.records({name: runs}).values()
+            row = _row(runs, precision, [record.error for record in records])
+            rows.append(row | {"method": method, "device": records[0].provenance.device})
+        return rows
 
     def methods(self) -> Timings:
         """Each method with its `standard` defaults, in float32: time per batch, and peak memory."""
@@ -160,15 +187,6 @@ class Workload:
     def score_matching(self) -> Timings:
         """ReTTA with every sample kept, on a network of each norm."""
         return time_score_matching(self.device, self.rounds, toys=self.lab.scale == "smoke")
-
-    def fused_norm(self) -> Timings:
-        """TENT on one network, with the kernel for norm, shortcut and ReLU and without it."""
-        hooked = copy.deepcopy(self.model)
-        for layer in anatomy.batch_norms(hooked):
-            layer.register_forward_hook(lambda *_: None)  # the kernel leaves a hooked layer alone
-        adapters = {"fused": adapt(self.model, "tent"), "in_steps": adapt(hooked, "tent")}
-        seconds = interleaved_seconds(adapters, self.batches(1 + 10 * self.rounds))
-        return [{"network": self.network, **seconds}]
 
     def checks(self) -> Timings:
         """What guards a TENT step, timed alone, and the whole step, which includes that."""
@@ -195,15 +213,8 @@ class Workload:
             ours["float32, one process"] = self._our_sweep("float32", Local(jobs=1))
         more_seconds, more_errors = self._plain_sweep(self.runs[half:])
         paths = {"plain": (seconds + more_seconds, errors + more_errors), **ours}
-        corruptions = [run.shift.corruption for run in self.runs]
         return [
-            {
-                "network": self.network,
-                "path": path,
-                "images": self.runs[0].stream.images,
-                "seconds": round(seconds, 2),
-                "errors": {c: round(e, 2) for c, e in zip(corruptions, errors, strict=True)},
-            }
+            _row(self.runs, path, errors) | {"seconds": round(seconds, 2)}
             for path, (seconds, errors) in paths.items()
         ]
 
@@ -231,9 +242,10 @@ class Workload:
 
 PARTS: dict[str, Callable[[Workload], Timings]] = {
     "steps": Workload.steps,
-    "fused_norm": Workload.fused_norm,
+    "interfaces": Workload.interfaces,
     "methods": Workload.methods,
     "score_matching": Workload.score_matching,
     "sweep": Workload.sweep,
     "checks": Workload.checks,
+    "precision": Workload.precision,
 }

@@ -10,7 +10,8 @@ from tta.adapter.adapter import adapt
 from tta.derivatives.ssm_losses import by_definition
 from tta.launch.meters import interleaved_seconds, peak_bytes
 from tta.methods.retta import RettaOnDeyo
-from tta.speed.networks import one_of_each_norm
+from tta.models.architectures.preactivation import PreActivationResNet
+from tta.models.architectures.resnet import CifarResNet
 
 _KEEP_ALL: dict[str, Any] = {"entropy_margin": 99.0, "plpd_threshold": -1.0}
 
@@ -22,8 +23,17 @@ class _WithoutJets(RettaOnDeyo):
 
 
 def time_score_matching(device: torch.device, rounds: int, toys: bool) -> list[dict[str, Any]]:
+    import timm
+
+    networks = {
+        "ResNet-26": (CifarResNet(10, rotation_head=False), 32),
+        "ResNet-26 (GroupNorm)": (PreActivationResNet(10), 32),
+        "ViT-Tiny at 64 px": (timm.create_model("vit_tiny_patch16_224", img_size=64), 64),
+    }
+    if toys:
+        networks = {"ResNet-8 (GroupNorm)": (PreActivationResNet(10, blocks=1), 8)}
     rows = []
-    for network, (model, side) in one_of_each_norm(toys).items():
+    for network, (model, side) in networks.items():
         images = torch.randn(256, 3, side, side, device=device)
         contenders = {
             "tent": adapt(model.to(device), "tent"),

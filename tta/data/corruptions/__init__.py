@@ -12,8 +12,7 @@ import numpy as np
 
 from tta.data.corruptions import blur, digital, noise, weather
 from tta.data.corruptions.constants import CONSTANTS, SIZES
-from tta.data.corruptions.pixels import Floats, to_bytes
-from tta.data.images import Pixels
+from tta.data.images import Floats, Pixels, to_bytes
 from tta.errors import InputError, require_known, require_seed
 
 REVISION = 1  # raise it when a corruption changes: cached images and records stop matching

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.random import Generator
 
-from tta.data.corruptions.pixels import Floats, to_bytes
+from tta.data.images import Floats, to_bytes
 
 
 def gaussian_blur(x: Floats, rng: Generator, sigma: float) -> Floats:
@@ -23,7 +23,11 @@ def defocus_blur(x: Floats, rng: Generator, radius: float, sigma: float) -> Floa
     kernel = scipy.ndimage.gaussian_filter(
         disc / disc.sum(), sigma, mode="mirror", radius=1 + (radius > 8)
     )
-    return scipy.ndimage.correlate(x, kernel.astype(np.float32)[None, :, :, None], mode="mirror")
+    kernel = kernel.astype(np.float32).astype(float)[None, :, :, None]  # rounded as the original's
+    if radius <= 3:
+        return scipy.ndimage.correlate(x, kernel, mode="mirror")
+    padded = np.pad(x, [(0, 0), (reach, reach), (reach, reach), (0, 0)], "reflect")
+    return scipy.signal.fftconvolve(padded, kernel, "valid", axes=(1, 2))  # faster for a large disc
 
 
 def glass_blur(x: Floats, rng: Generator, sigma: float, reach: int, sweeps: int) -> Floats:

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from numpy.random import Generator
 from PIL import Image
 
-from tta.data.corruptions.pixels import Floats
+from tta.data.images import Floats
 
 
 def contrast(x: Floats, rng: Generator, factor: float) -> Floats:

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from tta.data.corruptions.pixels import Floats
+from tta.data.images import Floats
 
 
 def gaussian_noise(x: Floats, rng: Generator, sigma: float) -> Floats:

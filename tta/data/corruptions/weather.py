@@ -8,8 +8,7 @@ from numpy.random import Generator
 from PIL import Image
 
 from tta.data.corruptions.blur import streak, zoom
-from tta.data.corruptions.pixels import Floats, to_bytes
-from tta.data.images import Pixels
+from tta.data.images import Floats, Pixels, to_bytes
 
 # The original draws from the first five of Hendrycks's six photographs.
 _FROST = ("frost1.png", "frost2.png", "frost3.png", "frost4.jpg", "frost5.jpg")

@@ -4,7 +4,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tta.kernels import norm_relu
 from tta.models.architectures.resnet import GlobalPool
 
 _GROUPS = 8
@@ -20,8 +19,8 @@ class Block(nn.Module):
         self.conv2 = nn.Conv2d(outputs, outputs, 3, padding=1, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        hidden = self.conv1(norm_relu(self.bn1, x))
-        change = self.conv2(norm_relu(self.bn2, hidden))
+        hidden = self.conv1(self.bn1(x).relu_())
+        change = self.conv2(self.bn2(hidden).relu_())
         if self.halves:
             pooled = F.avg_pool2d(x, 2, ceil_mode=True)
             x = torch.cat([pooled, torch.zeros_like(pooled)], 1)
@@ -48,4 +47,4 @@ class PreActivationResNet(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         maps = self.layer3(self.layer2(self.layer1(self.conv1(images))))
-        return self.fc(self.pool(norm_relu(self.bn, maps)))
+        return self.fc(self.pool(self.bn(maps).relu_()))

@@ -7,8 +7,6 @@ from functools import partial
 
 from torch import Tensor, nn
 
-from tta.kernels import norm_relu
-
 NormFactory = Callable[[int], nn.Module]
 NORMS: dict[str, NormFactory] = {"batch": nn.BatchNorm2d, "group": partial(nn.GroupNorm, 8)}
 
@@ -26,8 +24,8 @@ class Block(nn.Module):
             self.downsample = nn.Sequential(OrderedDict(conv=projection, bn=norm(outputs)))
 
     def forward(self, x: Tensor) -> Tensor:
-        hidden = norm_relu(self.bn1, self.conv1(x))
-        return norm_relu(self.bn2, self.conv2(hidden), self.downsample(x))
+        hidden = self.bn1(self.conv1(x)).relu_()
+        return self.bn2(self.conv2(hidden)).add_(self.downsample(x)).relu_()
 
 
 class GlobalPool(nn.Module):
@@ -74,7 +72,7 @@ class CifarResNet(nn.Module):
 
     def trunk(self, images: Tensor) -> Tensor:
         """What the classifier and the rotation head share."""
-        return self.layer2(self.layer1(norm_relu(self.bn1, self.conv1(images))))
+        return self.layer2(self.layer1(self.bn1(self.conv1(images)).relu_()))
 
     def features(self, images: Tensor) -> Tensor:
         return self.pool(self.layer3(self.trunk(images)))
