@@ -16,7 +16,8 @@
 #
 # `tta benchmark` measures all that is on this page and writes it to `results/benchmark.json`.
 # The GPU's figures are in `results/benchmark_gpu.json`.
-# `--parts` picks some of the tables, and `--output` names another file.
+# `--parts` picks some of the tables, and `--output` names another file. The CPU's sweep has
+# `--images 3200`.
 
 # %% tags=["remove-cell"]
 from tta import report
@@ -26,8 +27,8 @@ tables, on_gpu = report.speed_tables(), report.speed_tables(gpu=True)
 # %% [markdown]
 # ## One step
 #
-# We are clearly faster on networks that are mostly 3 × 3 convolutions, and a little faster on
-# ResNet-50. The ResNet-26 is ours and trained. The others are torchvision's, with random weights.
+# The adapter is clearly faster where most of the work is 3 × 3 convolutions of large maps, and only
+# a little faster elsewhere. The ResNet-26 is ours. The others are torchvision's, untrained.
 
 # %% tags=["remove-input"]
 tables["steps"]
@@ -36,14 +37,15 @@ tables["steps"]
 # Activations are channels-last, as in the yardstick. The gain comes from two float32 convolutions,
 # for x86 CPUs with AVX2 or AVX-512 and a C compiler:
 #
-# - **Winograd's**, for 3 × 3 layers, needs a quarter of the multiplications. It is built on first use.
+# - **Winograd's**, for 3 × 3 layers, needs a quarter of the multiplications. It is built on first
+#   use.
 # - **One matrix product** does a wide layer whose output has at most 16 pixels.
 #
-# Neither helps ResNet-50's 1 × 1 layers, which PyTorch already runs near the core's peak, nor a
-# vision transformer. In a few rounds the adapter also runs the unadapted model, to [look for signs
+# Neither helps ResNet-50's 1 × 1 layers, nor a vision transformer.
+# In a few rounds the adapter also runs the unadapted model, to [look for signs
 # of harm](../guide/adapting), and that lowers the ends of the ranges.
 #
-# `precision="auto"` takes bfloat16 for a network of pictures, on a CPU that has instructions for it.
+# `precision="auto"` takes bfloat16 for a network of pictures, on a CPU with instructions for it.
 # A step then does the plain loop's arithmetic, so expect about its speed. A network that is mostly
 # narrow 3 × 3 layers stays in float32, for Winograd's convolution. On a GPU `auto` is float32.
 #
@@ -56,7 +58,7 @@ tables["steps"]
 tables["interfaces"]
 
 # %% [markdown]
-# The first batch also tests the model, by a few passes over two images, and looks for signs of harm.
+# The first batch also tests the model, in a few passes over two images, and looks for harm.
 #
 # `steady` learns from 48 images at once. So with batches of one, every 48th call does the work of a
 # whole round. A service that cannot wait that long should call it from a queue.
@@ -76,8 +78,8 @@ tables["sweep"]
 tables["precision"]
 
 # %% [markdown]
-# AEA collapses on two of the ViT's streams, where no precision could differ. So after seeing that, we
-# added the row of `steady`.
+# AEA collapses on two of the ViT's streams, where precision can hardly matter. After seeing that,
+# we added the row of `steady`.
 #
 # `tta reproduce` also saves work that these tables do not show. Each test set is corrupted once,
 # and workers map the same file.

@@ -142,7 +142,7 @@ def _errors(row: dict[str, Any], reference: dict[str, Any]) -> dict[str, float]:
     differences = pd.Series(row["errors"]) - pd.Series(reference["errors"])
     return {
         "mean error, %": pd.Series(row["errors"]).mean(),
-        f"against {reference['path']}": differences.mean(),
+        f"against {reference['path'].partition(',')[0]}": differences.mean(),
         "worst stream": differences.abs().max(),
     }
 
@@ -171,7 +171,7 @@ def _precision(rows: Timings) -> tuple[Lines, str]:
     return lines, (
         f"In bfloat16, on {len(rows[0]['errors'])} corruptions of {rows[0]['images']:,} ImageNet "
         "images each, with one seed. The last two columns are differences in error, in points. "
-        f"The runs are in {listed(devices)}. The table is from"
+        f"The runs are in {listed(devices)}. This table was put together on"
     )
 
 

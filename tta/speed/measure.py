@@ -212,7 +212,7 @@ class Workload:
         if self.device.type == "cuda":
             ours["float32, one process"] = self._our_sweep("float32", Local(jobs=1))
         more_seconds, more_errors = self._plain_sweep(self.runs[half:])
-        paths = {"plain": (seconds + more_seconds, errors + more_errors), **ours}
+        paths = {"plain, channels-last": (seconds + more_seconds, errors + more_errors), **ours}
         return [
             _row(self.runs, path, errors) | {"seconds": round(seconds, 2)}
             for path, (seconds, errors) in paths.items()
@@ -221,7 +221,7 @@ class Workload:
     def _plain_sweep(self, runs: list[Run]) -> tuple[float, list[float]]:
         start, errors = time.perf_counter(), []
         for run in runs:
-            step, wrong = plain_adapter(self.model, "aea"), 0
+            step, wrong = plain_adapter(self.model, "aea", channels_last=True), 0
             for pixels, labels in run.stream.batches(run.shift.load(self.workspace.data), run.seed):
                 logits = step(to_input(pixels, self.source.mean, self.source.std, self.device))
                 wrong += int((logits.argmax(1).cpu().numpy() != labels).sum())
