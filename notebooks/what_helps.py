@@ -71,15 +71,17 @@ contenders = {
 # Each row gets the rate that is best on the three corruptions that no table tests. The grid grows
 # until that rate is inside it, with neighbours at most a factor of two away. Then the row meets the
 # fifteen whole streams of AEA's Table [1](aea_table_01_cifar10) or [2](aea_table_02_cifar100), with
-# one seed. The ResNet-20 is from AEA's authors. On our ResNet-26 for CIFAR-100 we have run only
-# the rows whose base is TENT.
+# one seed. The ResNet-20 is from AEA's authors. On our ResNet-26 for CIFAR-100 we have not yet run
+# ROID with an added term, or the three recent rivals.
 
 # %%
 RESNET20, ON_CIFAR100 = "ResNet-20, CIFAR-10", "ResNet-26, CIFAR-100"
-on_tent = {label: row for label, row in contenders.items() if label[:4] in ("TENT", "AEA")}
+RIVALS = ["AdaDEM", "NCTTA", "ZeroSiam"]
+not_run = ["ROID + SFEA", "ROID + LCS", *RIVALS]
+on_cifar100 = {label: row for label, row in contenders.items() if label not in not_run}
 checkpoints = {
     RESNET20: (lab.benchmark("cifar10_c_resnet20", "baseline"), contenders),
-    ON_CIFAR100: (lab.benchmark("cifar100_c", "baseline"), on_tent),
+    ON_CIFAR100: (lab.benchmark("cifar100_c", "baseline"), on_cifar100),
 }
 tunings, runs = {}, {}
 for name, (cifar, its_rows) in checkpoints.items():
@@ -179,36 +181,40 @@ report.figure(
 # %% tags=["remove-input"]
 small, other = added[RESNET20], added[ON_CIFAR100]
 errors = report.mean_errors(rows[RESNET20])["mean"]
-at_tents_cost = errors[[*on_tent, "AdaDEM", "NCTTA", "ZeroSiam"]]
-roid_lead = report.margin(rows[RESNET20], "ROID", "AEA")
+at_tents_cost = errors[[row for row in contenders if row[:4] not in ("DeYO", "ROID")]]
+roid_leads = [report.margin(own, "ROID", "AEA") for own in rows.values()]
+over_roid = [
+    report.margin(own, row, "ROID") for own in rows.values() for row in own if row != "ROID"
+]
 deep = elsewhere[RESNET56, "TENT + SFEA over TENT", "tuned"]
 report.checked(
     lab,
     f"""
     1. **Does an energy term add anything to a tuned base?** Seldom: SFEA harms TENT on both
-       checkpoints, and helps neither DeYO nor ROID; but it helps TENT on a deeper network, with a
-       coarser grid ({deep:points}), and beside LCS on the ResNet-20
+       checkpoints, harms DeYO too, and does not clearly change ROID; but it helps TENT on a
+       deeper network, with a coarser grid ({deep:points}), and beside LCS on the ResNet-20
        ({small["AEA over TENT + LCS"].text()}).
-    2. **Which term does?** None does everywhere: LCS helps DeYO a little
-       ({small["DeYO + LCS over DeYO"].text()}), and AEA's two terms together help TENT on the
-       ResNet-20 ({small["AEA over TENT"].text()}), but not clearly on CIFAR-100
-       ({other["AEA over TENT"].text()}).
-    3. **What is the best that one can do?** On the ResNet-20, the one checkpoint with every row,
-       AEA has the lowest error at TENT's cost, and ROID, which also learns from augmented copies,
-       beats it by {roid_lead.text()}.
+    2. **Which term does?** None does everywhere: on the ResNet-20, LCS helps DeYO a little
+       ({small["DeYO + LCS over DeYO"].text()}) and AEA's two terms together help TENT
+       ({small["AEA over TENT"].text()}), but on CIFAR-100 no term clearly helps.
+    3. **What is the best that one can do?** At TENT's cost it is AEA on the ResNet-20, the one
+       checkpoint with every row; at any cost it is ROID, which also learns from augmented copies,
+       and beats AEA by {roid_leads[0].text()} there and by {roid_leads[1].text()} on CIFAR-100.
 
     No combination clearly beats ROID, so we name none as ours. These answers rest on one seed, and
-    on one network for DeYO, ROID and the recent rivals. The terms keep their papers' weights, and
-    tuning those might change them.
+    on one network for ROID's terms and the recent rivals. The terms keep their papers' weights,
+    and tuning those might change them.
     """,
     small["TENT + SFEA over TENT"].sign == other["TENT + SFEA over TENT"].sign == -1,
-    small["DeYO + SFEA over DeYO"].sign < 1 and small["ROID + SFEA over ROID"].sign < 1,
+    small["DeYO + SFEA over DeYO"].sign == other["DeYO + SFEA over DeYO"].sign == -1,
+    small["ROID + SFEA over ROID"].sign == 0,
     deep.sign == small["AEA over TENT + LCS"].sign == 1,
     small["DeYO + LCS over DeYO"].sign == small["AEA over TENT"].sign == 1,
-    other["AEA over TENT"].sign == small["TENT + LCS over TENT"].sign == 0,
+    all(margin.sign < 1 for margin in other.dropna()),
+    small["TENT + LCS over TENT"].sign == 0,
     small["DeYO + TCC over DeYO"].sign == small["TENT, normalised over TENT"].sign == 0,
-    at_tents_cost.idxmin() == "AEA" and roid_lead.sign == 1,
-    all(report.margin(rows[RESNET20], row, "ROID").sign < 1 for row in contenders if row != "ROID"),
+    at_tents_cost.idxmin() == "AEA" and all(lead.sign == 1 for lead in roid_leads),
+    all(margin.sign < 1 for margin in over_roid),
 )
 
 # %% [markdown]
