@@ -52,8 +52,8 @@ def test_ratios_by_hand(tmp_path):
     content = {"format": 1, "parts": {"steps": {"machine": MACHINE, "rows": rows}}}
     (path := tmp_path / "benchmark.json").write_text(json.dumps(content))
     cells = speed_tables(path)["steps"].cells
-    assert cells.loc["N", "TENT", "float32"].tolist() == ["2,000.0", "3.00", "2.00–9.00", "3"]
-    assert cells.loc[("N", "TENT", "plain"), "speed-up"] == "0.50"
+    assert cells.loc["TENT, N", "ours, float32"].tolist() == ["2,000.0", "3.00", "2.00–9.00", "3"]
+    assert cells.loc[("TENT, N", "plain"), "speed-up"] == "0.50"
 
 
 def test_every_interface_is_timed():

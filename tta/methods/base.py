@@ -234,7 +234,8 @@ class Learner(Method):
         for layer in module.modules():
             if "Dropout" in type(layer).__name__:  # as in the model; it would draw unseeded numbers
                 layer.eval()
-        added = list(module.to(self.network.example).requires_grad_().parameters())
+        like = self.network.example
+        added = list(module.to(like.device, like.dtype).requires_grad_().parameters())
         self.parameters += added
         self.source_parameters += [p.detach().clone() for p in added]
         self.optimizer.add_param_group(

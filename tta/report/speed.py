@@ -65,7 +65,8 @@ def _steps(rows: Timings) -> tuple[Lines, str]:
         rivals = [r for r in rows if (r["network"], r["method"]) == (network, method)]
         fastest = min((r["seconds"] for r in rivals if "plain" in r["path"]), key=np.median)
         gains = np.divide(fastest, row["seconds"])
-        lines[network, METHODS[method].title, f"{path} (auto)" if row["auto"] else path] = {
+        label = path if "plain" in path else f"ours, {path}{' (auto)' if row['auto'] else ''}"
+        lines[f"{METHODS[method].title}, {network}", label] = {
             "ms per batch": 1000 * np.median(row["seconds"]),
             "speed-up": np.median(gains),
             "range": f"{gains.min():.2f}–{gains.max():.2f}",
@@ -85,8 +86,9 @@ def _interfaces(rows: Timings) -> tuple[Lines, str]:
             line[f"{row['side']} px, ratio"] = seconds / row["seconds"]["the plain loop"]
     inputs = ("{network} on {images} images in batches of {batch_size}".format(**r) for r in rows)
     return lines, (
-        "Time for each image, and its ratio to that of TENT's plain loop in channels-last. Each "
-        f"was timed once, in float32: {'; '.join(inputs)}."
+        "Time for each image, and its ratio to that of TENT's plain loop in channels-last. That "
+        "loop and TENT's later batches have their fastest batch, and the rest one try, in float32: "
+        f"{'; '.join(inputs)}."
     )
 
 
