@@ -52,7 +52,8 @@ tables["steps"]
 # ## Each interface
 #
 # `predict` runs `steady` and the unadapted model, and `compare` here runs TENT and the unadapted
-# model. Both start from JPEG files. The last rows are those of `tta.corrupt`.
+# model. Both start from JPEG files. The last rows are those of `tta.corrupt`. This part
+# downloads timm's ResNet-18.
 
 # %% tags=["remove-input"]
 tables["interfaces"]
@@ -122,9 +123,8 @@ tables["checks"]
 # %% [markdown]
 # ## On a GPU
 #
-# There a run's step is several times as fast as the plain loop's with a small network, and
-# `tta.adapt`'s is slower. With such a network a GPU mostly waits for Python.
-# So a run records the kernels of one step as a
+# With a small network a GPU mostly waits for Python, and `tta.adapt` is slower than the plain loop.
+# A run is several times faster than that loop, since it records the kernels of one step as a
 # CUDA graph, and then launches them as one: those are the "replayed" rows. That works for Source,
 # BN, TENT, SHOT, Conjugate PL and AEA on the book's own models, and gives the same records.
 # `tta.adapt` cannot know that a user's model allows it, and its checks add to Python's time.

@@ -122,7 +122,7 @@ for network, page, block, pair in BORROWED:
 # - The best at TENT's cost is the best of the rows with one forward and one backward pass. We rank
 #   rows by their mean lead over TENT, with every checkpoint counting alike.
 # - A combination is *ours* only if it clearly beats AEA, ROID and ReTTA on every checkpoint. ReTTA
-#   costs six times TENT, so it runs, tuned alike, only if a row has beaten the other two.
+#   costs several times TENT, so it runs, tuned alike, only if a row has beaten the other two.
 
 # %%
 ADDED = [

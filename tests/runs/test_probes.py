@@ -51,8 +51,9 @@ def test_the_clean_accuracy_of_the_unadapted_model_is_that_of_a_clean_stream(lab
     clean = noise.replace(corruptions=["clean"], order="stored", images=192)
     (plain,) = records_of(lab, clean.runs("source"))
     assert probed.probe("clean_accuracy") == pytest.approx(plain.accuracy, abs=0.005)
-    (noisy,) = records_of(lab, noise.probing("accuracy", [1], images=192).runs("source"))
-    assert noisy.probe("accuracy") != probed.probe("clean_accuracy")
+    contrast = noise.replace(corruptions=["contrast"])  # noise hardly moves this toy
+    (faint,) = records_of(lab, contrast.probing("accuracy", [1], images=192).runs("source"))
+    assert faint.probe("accuracy") < probed.probe("clean_accuracy") - 10
 
 
 def test_a_probe_sees_the_model_after_that_many_steps(lab, noise):

@@ -1,6 +1,6 @@
 """Faster float32 3 × 3 convolutions on x86 CPUs.
 
-PyTorch multiplies directly there, at half the speed of the kernel in `winograd.c` or less. On
+PyTorch multiplies directly, which takes about twice as long as the kernel in `winograd.c`. On
 other hardware, or with no C compiler, PyTorch's own convolution runs.
 """
 
