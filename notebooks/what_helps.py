@@ -76,8 +76,7 @@ contenders = {
 
 # %%
 RESNET20, ON_CIFAR100 = "ResNet-20, CIFAR-10", "ResNet-26, CIFAR-100"
-RIVALS = ["AdaDEM", "NCTTA", "ZeroSiam"]
-not_run = ["ROID + SFEA", "ROID + LCS", *RIVALS]
+not_run = ["ROID + SFEA", "ROID + LCS", "AdaDEM", "NCTTA", "ZeroSiam"]
 on_cifar100 = {label: row for label, row in contenders.items() if label not in not_run}
 checkpoints = {
     RESNET20: (lab.benchmark("cifar10_c_resnet20", "baseline"), contenders),
@@ -198,10 +197,11 @@ report.checked(
        ({small["DeYO + LCS over DeYO"].text()}) and AEA's two terms together help TENT
        ({small["AEA over TENT"].text()}), but on CIFAR-100 no term clearly helps.
     3. **What is the best that one can do?** At TENT's cost it is AEA on the ResNet-20, the one
-       checkpoint with every row; at any cost it is ROID, which also learns from augmented copies,
-       and beats AEA by {roid_leads[0].text()} there and by {roid_leads[1].text()} on CIFAR-100.
+       checkpoint with every row. At any cost, no row clearly beats ROID, which also learns from
+       augmented copies. ROID beats AEA by {roid_leads[0].text()} there, and by
+       {roid_leads[1].text()} on CIFAR-100.
 
-    No combination clearly beats ROID, so we name none as ours. These answers rest on one seed, and
+    So we name no combination as ours. These answers rest on one seed, and
     on one network for ROID's terms and the recent rivals. The terms keep their papers' weights,
     and tuning those might change them.
     """,

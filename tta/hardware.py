@@ -85,10 +85,10 @@ def exact_arithmetic(tf32_convolutions: bool = False) -> Iterator[None]:
 
 
 def choose_precision(name: str, device: torch.device, model: nn.Module) -> str:
-    """`auto` is bfloat16 on a CPU that has instructions for it, unless float32 is faster.
+    """`auto` is bfloat16 for a model of pictures, on a CPU that has instructions for it.
 
-    It is for a narrow network: Winograd's convolution needs its accuracy. It is also float32 on a
-    GPU, and for a model of anything but pictures, whose inputs may need more than three digits.
+    Other inputs may need more than bfloat16's three digits. A narrow network stays in float32 too,
+    since Winograd's convolution needs that accuracy. On a GPU, `auto` is float32.
     """
     require_known("precision", name, PRECISIONS)
     if name != "auto":

@@ -56,5 +56,5 @@ def to_input(
 
 
 def to_bytes(x: Floats) -> Pixels:
-    """Clip and truncate, as the original does; rounding would brighten images by half a level."""
+    """Clip and truncate, as the released corruptions do. Rounding would add half a level."""
     return (np.clip(x, 0, 1) * 255).astype(np.uint8)

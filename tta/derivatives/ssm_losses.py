@@ -53,7 +53,8 @@ def by_jets(
     score. Each form's square term has the gradient of u·s, for some constant u.
     """
     independent = not anatomy.batch_norms(network.model)
-    if network.squashing or not (independent or ((shares == 0) | (shares == shares.max())).all()):
+    equal_or_left_out = (shares == 0) | (shares == shares.max())
+    if network.squashing or not (independent or equal_or_left_out.all()):
         raise NoRule  # with BatchNorm the samples' terms mix, so they need equal shares
     if independent and (form, sign) == ("ssm", "corrected"):  # v·s comes free, and needs no s
         paths = (_log_density(network, Jet(images, p, torch.zeros_like(p))) for p in v)

@@ -86,9 +86,9 @@ def _interfaces(rows: Timings) -> tuple[Lines, str]:
             line[f"{row['side']} px, ratio"] = seconds / row["seconds"]["the plain loop"]
     inputs = ("{network} on {images} images in batches of {batch_size}".format(**r) for r in rows)
     return lines, (
-        "Time for each image, and its ratio to that of TENT's plain loop in channels-last. That "
-        "loop and TENT's later batches have their fastest batch, and the rest one try, in float32: "
-        f"{'; '.join(inputs)}."
+        "Time for each image in float32, and its ratio to that of TENT's plain loop in "
+        "channels-last. For that loop and for TENT's later batches we give the fastest batch. "
+        f"The others were timed once. The inputs are {listed(inputs)}."
     )
 
 

@@ -38,7 +38,7 @@ from tta.speed.plain_loop import plain_adapter
 from tta.speed.score_matching import time_score_matching
 from tta.workers import keep_freed_memory, torch_threads
 
-# AEA collapses on two of the ViT's four streams, where no precision could differ.
+# AEA collapses on two of the ViT's four streams, where precision can hardly matter.
 _PRECISION_CASES = [
     ("defaults_resnet50", "aea"),
     ("defaults_vit", "aea"),
