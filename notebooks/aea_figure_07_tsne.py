@@ -59,12 +59,14 @@ gate_runs = {"TENT": curve.runs("tent"), "BN": curve.runs("bn")}
 # %% [markdown]
 # ## The result
 
-# %% tags=["hide-input"]
-import seaborn as sns
-
+# %%
 records = lab.records(runs)
 drawn = {label: records[label] for label in ("Source", "TENT", "AEA")}
 frame = report.probed(drawn)
+
+# %% tags=["hide-input"]
+import seaborn as sns
+
 CIFAR_10 = ["airplane", "car", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
 names = CIFAR_10 if picture.dataset == "cifar10" else [f"{digit}" for digit in range(10)]
 hues = sns.color_palette("colorblind")

@@ -114,7 +114,10 @@ for label in (*SHARED, *TUNED):
     method, options = methods[THEIRS][label]
     runs[THEIRS, "redrawn", label] = redrawn.runs(method, **options)
 
-# %% tags=["hide-cell"]
+# %% [markdown]
+# Each comparison is a margin between two rows, on each checkpoint.
+
+# %%
 parts = {name: {} for name in checkpoints}
 for (name, part, label), records in lab.records(runs).items():
     parts[name].setdefault(part, {})[label] = records

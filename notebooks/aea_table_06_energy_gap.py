@@ -68,7 +68,7 @@ for network, cifar in networks.items():
 #
 # First comes the ResNet-20 that AEA's authors published, and then our ResNet-26.
 
-# %% tags=["hide-input"]
+# %% tags=["hide-cell"]
 rows = report.blocks(lab.records(runs))
 columns = {  # the probe's name, the paper's, and the header
     "clean_energy": ("energy_source", "Clean energy"),
@@ -81,6 +81,7 @@ headers = {name: header for name, (_, header) in columns.items()}
 paper = report.published("aea", 6).rename(index=report.title, columns=dict(columns.values()))
 
 
+# %%
 def table(network: str) -> report.Table:
     frame = report.probed(rows[network]).rename(columns=headers)
     return report.mean_table(
@@ -97,7 +98,7 @@ def table(network: str) -> report.Table:
 
 table(THEIRS)
 
-# %% tags=["hide-input"]
+# %%
 table(OURS)
 
 # %% [markdown]

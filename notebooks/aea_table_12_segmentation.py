@@ -85,7 +85,7 @@ if frames.origin == "regenerated":
 # As published, mIoU is taken in each frame, over the classes that it shows, and then averaged.
 
 
-# %% tags=["hide-input"]
+# %% tags=["hide-cell"]
 def per_frame(record: Record) -> float:
     return record.miou
 
@@ -99,6 +99,7 @@ def table(rows: dict, measure: Callable, notes: str, **more: object) -> report.T
     return report.mean_table(both, "corruption", "miou", notes, **more)
 
 
+# %%
 parts = report.blocks(lab.records(runs))
 records = parts["test"]
 TUNED = ("AEA, tuned", "TENT, tuned")

@@ -67,7 +67,7 @@ gate_runs["Source"] = lab.benchmark("cifar10_c", "baseline").runs("source")
 # %% [markdown]
 # ## The result
 
-# %% tags=["hide-input"]
+# %%
 records = lab.records(runs)
 frame = pd.DataFrame(
     {
@@ -81,6 +81,8 @@ frame = pd.DataFrame(
     for record in row
     if " on " not in label or label.endswith(f" {share}")
 )
+
+# %% tags=["hide-input"]
 paper = report.published("aea", 13).rename(
     index=report.title, columns=lambda f: f"{100 * float(f):.0f} %"
 )

@@ -83,7 +83,7 @@ report.checked(
     lead["AEA"].sign == 0,
 )
 
-# %% tags=["hide-input"]
+# %%
 report.error_table(rows, benchmark=cifar, against="TENT")
 
 # %% tags=["hide-input"]

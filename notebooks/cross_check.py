@@ -66,7 +66,7 @@ runs["ImageNet"] = ordinary.runs("source")
 # Each method adapts a public GroupNorm network to CIFAR-10-C, sorted by class and never reset. The
 # quoted errors are from the benchmark of Marsden, Döbler and Yang, on the official images.
 
-# %% tags=["hide-input"]
+# %%
 rows = lab.records(runs)
 unadapted = {"Source": rows.pop("ImageNet")}
 theirs = pd.Series({"Source": 32.7, "TENT": 87.6, "ROID": 15.9})

@@ -65,12 +65,13 @@ runs = {
 # blurred CIFAR-10, in the same orders of the classes. ReTTA is DeYO with two more terms, TCC and
 # score matching (SSM), and TCC also has a row alone.
 
-# %% tags=["hide-input"]
-from scipy.stats import binomtest
-
+# %%
 rows = lab.records(runs)
 learners = [label for label in rows if label != "Source"]
 lost = pd.DataFrame({m: [r.collapsed or r.diverged for r in rows[m]] for m in learners})
+
+# %% tags=["hide-input"]
+from scipy.stats import binomtest
 
 
 def chance(label: str) -> str:

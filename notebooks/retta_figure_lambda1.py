@@ -73,7 +73,7 @@ runs = {name: benchmark.runs("retta") for name, benchmark in benchmarks.items()}
 # $\lambda_1$ is the weight that ReTTA gives to score matching, anew on each batch. A batch of which
 # DeYO keeps nothing has no $\lambda_1$.
 
-# %% tags=["hide-input"]
+# %% tags=["hide-cell"]
 import seaborn as sns
 
 records = lab.records(runs)
@@ -82,6 +82,7 @@ steps = {n: report.by_batch({n: row}).dropna(subset="ssm_weight") for n, row in 
 settings = " ".join(f"{n}: {report.caption({n: records[n]}, b)}" for n, b in benchmarks.items())
 
 
+# %%
 def by_corruption(column: str, label: str) -> np.ndarray:
     axes = report.panels(len(steps), height=3.8, sharex=True)
     for panel, (name, frame) in zip(axes, steps.items(), strict=True):

@@ -107,7 +107,7 @@ runs |= {("whole", name): row for name, row in whole_streams.items()}
 # ReTTA's formulas can be read in eight ways. The paper has λ₁, the weight of score matching, near 1
 # on noise, substantial on frost and JPEG, and small on contrast.
 
-# %% tags=["hide-input"]
+# %%
 rows = lab.records(first_batches)
 cells = ranking.rename_axis(index=None, columns=None)
 cells.columns = ["Noise (≥ 0.9)", "Frost (≥ 0.1)", "JPEG (≥ 0.1)", "Contrast (< 0.1)", "Passed"]

@@ -156,7 +156,7 @@ lab = Lab.of("verdict_rule", globals())
 # Where we have three seeds, we can hide two, and see whether the interval from the third holds
 # their mean. We do that for every pair of methods, on every corruption by itself and on their mean.
 
-# %% tags=["runs", "hide-cell"]
+# %% tags=["runs"]
 settings = {
     "CIFAR-10, shuffled": (lab.benchmark("cifar10_c"), ["bn", "tent", "shot", "aea"]),
     "CIFAR-100, shuffled": (lab.benchmark("cifar100_c"), ["bn", "tent", "shot", "aea"]),
@@ -174,7 +174,7 @@ runs = {
 }
 
 
-# %% tags=["hide-input"]
+# %% tags=["hide-cell"]
 from scipy import stats
 
 
@@ -200,6 +200,7 @@ def one_seed_checks(margin: report.Margin) -> list[dict]:
     return checks
 
 
+# %% tags=["hide-input"]
 lines = {}
 for name, rows in report.blocks(lab.records(runs)).items():
     margins = [report.margin(rows, *pair) for pair in itertools.combinations(rows, 2)]
