@@ -14,10 +14,10 @@
 # channels-last, bfloat16 and `torch.compile`. It runs in the same process as our adapter, turn
 # about, so it also gains from our allocator settings.
 #
-# `tta benchmark` measures all that is on this page and writes it to `results/benchmark.json`.
-# The GPU's figures are in `results/benchmark_gpu.json`.
-# `--parts` picks some of the tables, and `--output` names another file. The CPU's sweep has
-# `--images 3200`.
+# `tta benchmark` measures a step, a sweep and each method, and writes to `results/benchmark.json`.
+# `--parts` picks some of those, and `--output` names another file. The CPU's sweep has
+# `--images 3200`. The scripts in `benchmarks/` add the other tables to that file, and the GPU's
+# figures are in `results/benchmark_gpu.json`.
 
 # %% tags=["remove-cell"]
 from tta import report
@@ -29,6 +29,7 @@ tables, on_gpu = report.speed_tables(), report.speed_tables(gpu=True)
 #
 # The adapter is clearly faster where most of the work is 3 × 3 convolutions of large maps, and only
 # a little faster elsewhere. The ResNet-26 is ours. The others are torchvision's, untrained.
+# Its times include checking each batch, and noting what it would take to undo the step.
 
 # %% tags=["remove-input"]
 tables["steps"]
@@ -52,8 +53,7 @@ tables["steps"]
 # ## Each interface
 #
 # `predict` runs `steady` and the unadapted model, and `compare` here runs TENT and the unadapted
-# model. Both start from JPEG files. The last rows are those of `tta.corrupt`. This part
-# downloads timm's ResNet-18.
+# model. Both start from JPEG files. The last rows are those of `tta.corrupt`.
 
 # %% tags=["remove-input"]
 tables["interfaces"]
@@ -72,8 +72,7 @@ tables["interfaces"]
 tables["sweep"]
 
 # %% [markdown]
-# The same rule decides the default of `compare` and `predict`, on ImageNet's networks. This table
-# is from `tta benchmark --parts precision`, which needs `tta data imagenet_5579`.
+# The same rule decides the default of `compare` and `predict`, on ImageNet's networks.
 
 # %% tags=["remove-input"]
 tables["precision"]
@@ -112,15 +111,6 @@ tables["score_matching"]
 # Jets follow the usual layers of ResNets and ViTs. Any other model goes by the definition, which
 # may take several times the memory.
 #
-# ## What safety costs
-#
-# Before each step the adapter checks the batch, copies it, and notes all that the step may change,
-# so that a step that fails can be undone.
-
-# %% tags=["remove-input"]
-tables["checks"]
-
-# %% [markdown]
 # ## On a GPU
 #
 # With a small network a GPU mostly waits for Python, and `tta.adapt` is slower than the plain loop.

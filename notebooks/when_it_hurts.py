@@ -57,6 +57,11 @@ lab = Lab.of("when_it_hurts", globals())
 
 
 # %%
+def as_met(name: str, budget: str, images: int | None = None) -> Benchmark:
+    """As a user of `tta.adapt` meets the methods: with no option given, and with its warnings."""
+    return lab.benchmark(name, budget, images=images).replace(protocol="standard", watched=True)
+
+
 def with_shares(part: Benchmark, shares: dict[int, float]) -> Benchmark:
     """A shuffled stream of these classes, which is no longer than their images allow."""
     whole = lab.benchmark(part.name)
@@ -66,7 +71,7 @@ def with_shares(part: Benchmark, shares: dict[int, float]) -> Benchmark:
 
 def streams_of(name: str, images: int = 640) -> dict[tuple[str, str], Benchmark]:
     """One seed, and one corruption of each family. The costlier kinds have so many `images`."""
-    brief, short, shortest = (lab.benchmark(name, "sweep", images=n) for n in (1920, images, 320))
+    brief, short, shortest = (as_met(name, "sweep", images=n) for n in (1920, images, 320))
     classes = brief.classes
     tail = {k: round(0.1 ** (k / (classes - 1)), 2) for k in range(classes)}
     few = range(151, 269) if classes == 1000 else range(classes // 2)
@@ -85,7 +90,7 @@ def streams_of(name: str, images: int = 640) -> dict[tuple[str, str], Benchmark]
     streams["clean", "after a shift"] = shortest
     corrupted["mixed"] = short.replace(mixed=True)
     corrupted["gradual"] = shortest.replace(gradual=True)
-    corrupted["continual"] = lab.benchmark(name, "baseline").replace(continual=True)
+    corrupted["continual"] = as_met(name, "baseline").replace(continual=True)
     return streams | {("corrupted", kind): benchmark for kind, benchmark in corrupted.items()}
 
 
@@ -101,15 +106,15 @@ def runs_on(benchmark: Benchmark, kind: str, method: str) -> list[Run]:
 # {cite}`zhang2022memo`. Five more networks test `steady`, and the larger three of those get fewer
 # kinds of stream.
 
-# %% tags=["runs"]
+# %%
 networks = {
-    "BatchNorm": streams_of("defaults_bn"),
-    "GroupNorm": streams_of("defaults_gn"),
-    "BatchNorm, CIFAR-100": streams_of("defaults_bn_cifar100"),
-    "GroupNorm, CIFAR-100": streams_of("defaults_gn_cifar100"),
-    "ResNet-56, CIFAR-100": streams_of("defaults_resnet56"),
-    "ResNet-50, ImageNet": streams_of("defaults_resnet50", images=320),
-    "ViT-Ti, ImageNet": streams_of("defaults_vit", images=320),
+    "BatchNorm": streams_of("cifar10_c"),
+    "GroupNorm": streams_of("cifar10_c_group_norm"),
+    "BatchNorm, CIFAR-100": streams_of("cifar100_c"),
+    "GroupNorm, CIFAR-100": streams_of("cifar100_c_group_norm"),
+    "ResNet-56, CIFAR-100": streams_of("cifar100_c_resnet56"),
+    "ResNet-50, ImageNet": streams_of("imagenet_c", images=320),
+    "ViT-Ti, ImageNet": streams_of("vit_tiny_imagenet_c", images=320),
 }
 usual = ("corrupted", "shuffled")
 shuffled_kinds = ["shuffled", "imbalanced", "few classes", "after a shift"]
@@ -118,6 +123,11 @@ kinds_on = {
     "ResNet-50, ImageNet": shuffled_kinds,
     "ViT-Ti, ImageNet": shuffled_kinds,
 }
+
+# %% [markdown]
+# These are the methods for each network and stream.
+
+# %%
 compared = {
     "BatchNorm": ["bn", "tent", "aea", "roid", "rotta", "t3a"],
     "GroupNorm": ["tent", "aea", "roid", "t3a"],
@@ -148,7 +158,10 @@ grid = {
     for method in methods_on(network, stream)
 }
 
-# The cost is measured where steady works hardest, and with no look for harm to slow TENT.
+# %% [markdown]
+# The cost is measured where `steady` works hardest, and with no look for harm to slow TENT.
+
+# %% tags=["runs"]
 costs = {}
 for network in compared:
     clock = networks[network][usual].replace(watched=False, timed_on=lab.timed_on)
@@ -164,7 +177,7 @@ runs = grid | costs
 # Each cell is one method on one kind of stream. Most streams are short, with under 2,000 images.
 
 
-# %% tags=["hide-input"]
+# %% tags=["hide-cell"]
 def accuracy(record: Record, kind: str) -> float:
     """A run that diverged gave no answer for the rest of its images."""
     if kind == "after a shift":
@@ -173,6 +186,7 @@ def accuracy(record: Record, kind: str) -> float:
     return 100 * record.column("correct").sum() / record.run.images
 
 
+# %%
 records = lab.records(runs)
 cells = pd.DataFrame(
     {

@@ -157,6 +157,6 @@ def test_help_loads_no_heavy_library():
     assert not {"torch", "numpy", "pandas", "pydantic"} & set(loaded)
 
 
-def test_the_benchmark_has_every_part_by_default_but_the_one_that_needs_imagenet():
+def test_the_benchmark_has_every_part_by_default():
     by_default = inspect.signature(benchmark).parameters["parts"].default.split(",")
-    assert [*by_default, "precision"] == list(PARTS)
+    assert by_default == list(PARTS)

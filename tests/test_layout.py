@@ -11,7 +11,7 @@ from commands import PROJECT
 
 # A module may import only from its own line and those above it.
 CORE = [
-    ["errors", "files", "garbage", "replay", "substitution"],
+    ["errors", "files", "replay", "substitution"],
     ["losses", "score_matching", "snapshot", "augmentations"],
     ["kernels"],
     ["hardware"],
@@ -31,10 +31,10 @@ LAB = [
     ["advice"],
     ["speed"],
     ["check"],
-    ["cli", "__main__", "__init__"],
+    ["cli", "__main__"],
+    ["__init__", "runs.__init__"],  # these only gather the public names, and no module imports them
 ]
 PUBLIC = ["tta", "tta.losses", "tta.score_matching", "tta.runs", "tta.report"]
-LAB_BY_ITS_PUBLIC_NAME = ("runs.__init__", "launch.lab.Lab")  # users import it from `tta.runs`
 
 
 def level(module):
@@ -66,7 +66,7 @@ def library_imports():
 def test_imports_point_one_way():
     pairs = list(library_imports())
     assert len(pairs) > 300
-    assert [(a, b) for a, b in pairs if level(b) > level(a)] == [LAB_BY_ITS_PUBLIC_NAME]
+    assert [(a, b) for a, b in pairs if level(b) > level(a)] == []
 
 
 def test_nothing_looks_past_the_kernels_entry_point():

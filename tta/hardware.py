@@ -1,16 +1,20 @@
-"""Choosing a device and a precision, and naming them in records."""
+"""Choosing a device and a precision, naming them in records, and measuring work on them."""
 
 import functools
+import itertools
+import os
 import platform
 import re
+import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.profiler import ProfilerActivity, profile
 
 from tta.errors import InputError, note, require_known
 from tta.kernels import does_most_of
@@ -118,12 +122,11 @@ def device_name(device: torch.device) -> str:
     return f"{model} ({torch.backends.cpu.get_cpu_capability()})"
 
 
-def synchronise(device: torch.device) -> None:
-    """Wait for the device, so that a clock reading includes its work."""
-    if device.type == "cuda":
-        torch.cuda.synchronize(device)
-    elif device.type == "mps":
-        torch.mps.synchronize()
+def timed(step: Callable[[Tensor], Tensor], images: Tensor) -> tuple[Tensor, float]:
+    """The step's logits on the CPU, and its seconds. Fetching them waits for a GPU's work."""
+    start = time.perf_counter()
+    logits = step(images).cpu()
+    return logits, time.perf_counter() - start
 
 
 def _cpu_info(field: str) -> str:
@@ -132,3 +135,19 @@ def _cpu_info(field: str) -> str:
         rf"^{field}\s*: (.*)$", path.read_text() if path.exists() else "", re.MULTILINE
     )
     return found[1] if found else ""
+
+
+def peak_bytes(work: Callable[[], object], device: torch.device) -> int:
+    """The most memory that PyTorch held at once during `work`, beyond what it held before."""
+    if device.type == "cuda":
+        torch.cuda.init()
+        torch.cuda.reset_peak_memory_stats(device)
+        before = torch.cuda.memory_allocated(device)
+        work()
+        return torch.cuda.max_memory_allocated(device) - before
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or it complains that there is no GPU
+    with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
+        work()
+    events = profiler.profiler.kineto_results.events()
+    changes = sorted((e for e in events if e.name() == "[memory]"), key=lambda e: e.start_ns())
+    return max(itertools.accumulate((e.nbytes() for e in changes), initial=0))

@@ -1,12 +1,14 @@
 """Change what a torch function computes for the length of a block, leaving the model as it is."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, Self
 
 from torch.overrides import TorchFunctionMode
 
 Substitutes = Mapping[Callable[..., Any], Callable[..., Any]]
+Call = tuple[Callable[..., Any], tuple[Any, ...]]  # a function and its arguments
 
 _in_force: ContextVar[Substitutes] = ContextVar("substitutes")
 
@@ -38,3 +40,15 @@ class substituting(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         return self.substitutes.get(func, func)(*args, **(kwargs or {}))
+
+
+def keeping_last_call(
+    functions: Iterable[Callable[..., Any]], kept: list[Call], mode: Substitutes
+) -> Substitutes:
+    """`mode`, in which the last call to any of these functions is also left in `kept`."""
+
+    def keep(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        kept[:] = [(function, args or (kwargs["input"],))]
+        return mode.get(function, function)(*args, **kwargs)
+
+    return {**mode, **{function: partial(keep, function) for function in functions}}

@@ -9,10 +9,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from garbage import collect_garbage_rarely
 from jupyter_client.provisioning import LocalProvisioner
 
 from tta.files import PROJECT
-from tta.garbage import collect_garbage_rarely
 from tta.launch.notebooks import this_python
 
 _IMPORTED = [

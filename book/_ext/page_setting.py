@@ -7,8 +7,7 @@ from html import escape
 
 from tta.data.clean import INSTALLABLE
 from tta.files import COMMITTED
-from tta.launch.costs import memory_of
-from tta.launch.estimates import duration
+from tta.launch.estimates import duration, memory_of
 from tta.models.published import DOWNLOADABLE
 from tta.models.recipes import Pretrained, Recipe
 from tta.report.evidence import ANALOGUE, OWN_NETWORK, SAME_DATA, grade

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import nbformat
 from sphinx.application import Sphinx
 
 sys.path.insert(0, str(Path(__file__).parents[2]))  # this checkout's `tta`, installed or not
@@ -20,14 +21,14 @@ from claims_page import claims_files
 from downloads import read_repository, start_wheel, write_downloads
 from findings import gather
 from forked_kernels import kernel_manager
+from garbage import collect_garbage_rarely
 from presentation import drop_thebe, present, write_files
 
 from tta.errors import InputError
 from tta.files import COMMITTED, PROJECT
-from tta.garbage import collect_garbage_rarely
 from tta.launch.notebooks import Notebook, find_notebooks
-from tta.launch.staleness import check_records
 from tta.runs import Lab, Record
+from tta.runs.behaviour import check_records
 
 _MOST_KERNELS = 4  # each can take half a gigabyte
 
@@ -71,7 +72,7 @@ def _execute(
         if not (page.exists() and stamp.exists() and stamp.read_text() == stamps[notebook]):
             print(f"executing {notebook.name}", flush=True)
             stamp.unlink(missing_ok=True)
-            notebook.execute(parameters, page, public=True, kernel_manager=manager)
+            nbformat.write(_without_local_paths(notebook.execute(parameters, manager)), page)
             stamp.write_text(stamps[notebook])
 
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # for the kernels, which share the cores
@@ -80,6 +81,14 @@ def _execute(
         # A page with no records computes as it goes. Left to the end, it would keep cores idle.
         list(kernels.map(update, sorted(notebooks, key=lambda notebook: bool(runs[notebook]))))
     return {n.name: [found[run] for run in own if run in found] for n, own in runs.items()}
+
+
+def _without_local_paths(executed: Any) -> Any:
+    """Papermill's notes have some, and so may a warning."""
+    executed.metadata.pop("papermill", None)
+    for cell in (cell for cell in executed.cells if cell.cell_type == "code"):
+        cell.outputs = [shown for shown in cell.outputs if shown.get("name") != "stderr"]
+    return executed
 
 
 def _digest(paths: list[Path | None]) -> str:

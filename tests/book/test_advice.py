@@ -1,7 +1,6 @@
 """Each command that the page "Which method?" advises, on a folder of its kind of stream."""
 
 import io
-import json
 import shlex
 
 import pandas as pd
@@ -17,7 +16,11 @@ from tta.runs import Lab
 pytestmark = pytest.mark.slow
 
 LAB = Lab(compute=False)
-BENCHMARKS = {"BatchNorm": "defaults_bn", "GroupNorm": "defaults_gn", "Transformer": "defaults_vit"}
+BENCHMARKS = {
+    "BatchNorm": "cifar10_c",
+    "GroupNorm": "cifar10_c_group_norm",
+    "Transformer": "vit_tiny_imagenet_c",
+}
 STREAMS = {
     "may be clean": {"corruptions": ["clean"]},
     "shifted, shuffled": {},
@@ -35,10 +38,8 @@ def load():
 
 
 @pytest.fixture(scope="module")
-def advice(tmp_path_factory):
-    path = tmp_path_factory.mktemp("advice") / "advice.ipynb"
-    find_notebooks(["advice"])[0].execute({}, path)
-    table = next(exhibits(json.loads(path.read_bytes()), "advice"))
+def advice():
+    table = next(exhibits(find_notebooks(["advice"])[0].execute({}), "advice"))
     frame = pd.read_csv(io.BytesIO(table.files["advice_table_1.csv"]), index_col=0)
     assert len(frame) == len(BENCHMARKS) * len(STREAMS)
     return frame.astype(str).map(
@@ -51,7 +52,7 @@ def advice(tmp_path_factory):
 def test_an_advised_command_gains_what_its_row_says(advice, model, stream, tmp_path):
     is_large = model == "Transformer"
     benchmark = LAB.benchmark(BENCHMARKS[model], "picture", images=192 if is_large else 1920)
-    (case,) = benchmark.replace(**STREAMS[stream]).runs("source")
+    (case,) = benchmark.replace(protocol="standard", watched=True, **STREAMS[stream]).runs("source")
     if not (cache_dir() / "imported" / case.shift.dataset).exists():
         pytest.skip(f"needs {case.shift.dataset}")
     (tmp_path / "model.py").write_text(MODEL.format(BENCHMARKS[model]))

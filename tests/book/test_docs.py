@@ -84,8 +84,8 @@ def test_the_readmes_margins_are_the_records():
 
 def test_the_default_keeps_the_gain_of_resnet_50_under_noise():
     lab = Lab(compute=False)
-    noise = lab.benchmark("defaults_resnet50", "sweep", images=1920).replace(
-        corruptions=["gaussian_noise"]
+    noise = lab.benchmark("imagenet_c", "sweep", images=1920).replace(
+        corruptions=["gaussian_noise"], protocol="standard", watched=True
     )
     rows = lab.records({m: noise.runs(m) for m in ("source", "bn", "aea", "roid", "steady")})
     gains = {m: record.accuracy - rows["source"][0].accuracy for m, (record,) in rows.items()}

@@ -20,7 +20,6 @@ from tta.data.corruptions import corrupt
 from tta.data.families.cifar import _CIFAR10
 from tta.data.images import LabelledImages
 from tta.data.shifts import Shift
-from tta.data.streams import Stream
 
 RNG = np.random.default_rng(0)
 SPLITS = {
@@ -89,10 +88,10 @@ def test_a_download(served, forms):
 
 @pytest.mark.parametrize("fault", ["half", "error page"])
 @pytest.mark.parametrize("imported", [False, True])
-def test_a_bad_archive_is_a_checksum_error_and_loses_nothing(served, forms, fault, imported):
+def test_a_bad_archive_is_refused_and_loses_nothing(served, forms, fault, imported):
     install_clean("cifar10", forms / "data", forms / "pngs")
     served.write_bytes(served.read_bytes()[:20_000] if fault == "half" else b"<html>Busy</html>")
-    with pytest.raises(ValueError, match=r"cifar\.tar\.gz.*MD5 checksum.*again"):
+    with pytest.raises(ValueError, match=r"cifar\.tar\.gz.*(MD5 checksum|not a whole).*again"):
         install_clean("cifar10", forms / "data", served if imported else None)
     assert_installed(forms / "data")
 
@@ -101,7 +100,7 @@ def test_a_copy_that_lacks_an_image_is_refused(forms):
     next(forms.glob("pngs/test/*/*.png")).unlink()
     with pytest.raises(ValueError, match=r"The 3 test images.*incomplete"):
         install_clean("cifar10", forms / "data", forms / "pngs")
-    assert not (forms / "data").exists()
+    assert not list((forms / "data").iterdir())
 
 
 def test_a_pickle_that_would_run_code_is_refused(forms):
@@ -141,22 +140,9 @@ def test_images_stored_as_jpeg_are_those_of_a_file_at_quality_85(tmp_path):
     assert not np.array_equal(stored[7], plain[7])
 
 
-def test_draws_share_no_pass(tmp_path):
+def test_another_draw_corrupts_anew(tmp_path):
     clean = load_split("digits", "test", tmp_path).images
-    second = Shift("digits", "gaussian_noise", 5, "regenerated", passes=2, draw=2)
-    by_hand = [corrupt(clean, "gaussian_noise", 5, seed) for seed in (2, 3)]
+    second = Shift("digits", "gaussian_noise", 5, "regenerated", draw=2)
+    by_hand = corrupt(clean, "gaussian_noise", 5, seed=1)
     replace(second, draw=None).load(tmp_path)  # its cache must not be taken for the second's
-    assert np.array_equal(second.load(tmp_path).images, np.concatenate(by_hand))
-
-
-def test_a_second_pass_has_the_same_images_corrupted_anew(tmp_path):
-    once, twice = (
-        Shift("digits", "gaussian_noise", 5, "regenerated", passes=n).load(tmp_path)
-        for n in (None, 2)
-    )
-    assert np.array_equal(twice.images[:512], once.images)
-    assert np.array_equal(twice.labels[512:], once.labels)
-    assert 0 < np.abs(twice.images[512:].astype(int) - once.images).mean() < 30
-    order = np.concatenate(Stream(1024, 100, passes=2).indices(twice.labels, seed=3))
-    assert order[:512].tolist() == Stream(512, 512).indices(once.labels, seed=3)[0].tolist()
-    assert sorted(order[512:]) == list(range(512, 1024)) and any(order[512:] - 512 != order[:512])
+    assert np.array_equal(second.load(tmp_path).images, by_hand)

@@ -97,9 +97,7 @@ def test_blocks_give_each_class_a_hundred_images_in_every_round():
 def test_a_dirichlet_stream_has_longer_runs_at_a_lower_concentration():
     labels, counts = np.arange(2000) % 10, []
     for concentration in (0.01, 0.1, 100):
-        order = np.concatenate(
-            Stream(2000, 64, "dirichlet", None, concentration).indices(labels, 0)
-        )
+        order = np.concatenate(Stream(2000, 64, "dirichlet", concentration).indices(labels, 0))
         assert sorted(order) == list(range(2000))
         counts.append(len(runs_of_one_class(labels[order])))
     assert counts[0] < 20 < counts[1] < 90 < counts[2] <= 100  # at most one run per class and slot

@@ -2,8 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from tta.launch.costs import Size, measure, size_of
-from tta.launch.estimates import Estimator
+from tta.launch.estimates import Estimator, Size, measure, size_of
 
 
 def test_a_models_size_by_hand():

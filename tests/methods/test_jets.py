@@ -16,7 +16,7 @@ from tta.derivatives import jets, ssm_losses
 from tta.derivatives.jet_rules import NoRule
 from tta.derivatives.norm_jet import norm_jet
 from tta.derivatives.ssm_losses import by_definition, by_jets
-from tta.launch.meters import peak_bytes
+from tta.hardware import peak_bytes
 from tta.models.architectures.preactivation import PreActivationResNet
 from tta.models.architectures.resnet import CifarResNet
 from tta.workers import torch_threads

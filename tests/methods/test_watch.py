@@ -88,9 +88,7 @@ def test_looks_grow_rare(monkeypatch):
 
 
 def test_a_watched_run_records_the_warning(lab):
-    tiny = lab.benchmark(
-        "defaults_bn", "baseline", corruptions=["gaussian_noise", "defocus_blur"]
-    ).replace(images=64)
+    tiny = lab.benchmark("cifar10_c", "picture").replace(images=64, watched=True)
     runs = {size: tiny.replace(batch_size=size).runs("bn")[:1] for size in (4, 64)}
     found = {size: record.column("warned").max() for size, (record,) in lab.records(runs).items()}
     assert found == {4: 1, 64: 0}

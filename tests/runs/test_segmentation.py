@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import tta
-from tta.runs.segmentation import PixelScores
+from tta.runs.scoring import PixelScores
 
 
 def test_both_kinds_of_miou_by_hand():

@@ -1,6 +1,8 @@
 """Records that no longer describe what is here, and tables that would mix them."""
 
+import json
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -12,19 +14,23 @@ from safetensors.torch import load_file, save_file
 from tta import losses, report
 from tta.files import COMMITTED
 from tta.launch.notebooks import Notebook
-from tta.launch.staleness import check_records
 from tta.methods import aea, deyo
 from tta.runs import Lab, behaviour
+from tta.runs.behaviour import check_records
 from tta.runs.store import Store
 
 
-def test_every_committed_record_has_a_behaviour_and_its_method_still_has_it():
-    records = {record.run: record for record in Store(COMMITTED).readable()}
-    known = behaviour.released()["behaviours"]
-    assert not [
-        r.run for r in records.values() if not (r.behaviour or behaviour.name_of(r.run) in known)
-    ]
-    check_records(records, Lab().workspace)
+def test_the_methods_still_behave_as_for_every_committed_record():
+    """`behaviour.json` speaks for the records that hold no behaviour of their own."""
+    known = json.loads(Path(__file__).with_name("behaviour.json").read_bytes())
+
+    def with_a_behaviour(record):
+        provenance = record.provenance.model_copy(update={"versions": known["versions"]})
+        numbers = known["behaviours"][behaviour.name_of(record.run)]
+        return record.model_copy(update={"behaviour": numbers, "provenance": provenance})
+
+    records = (r if r.behaviour else with_a_behaviour(r) for r in Store(COMMITTED).readable())
+    check_records({record.run: record for record in records}, Lab().workspace)
 
 
 @pytest.fixture

@@ -2,19 +2,20 @@
 
 import itertools
 import json
+import runpy
 
 import pytest
 import torch
+from commands import PROJECT
 from helpers import BATCHES, replay, trained_toy
 
 import tta
+from tta import hardware
 from tta.adapter.registry import METHODS
 from tta.data.families.digits import digits
-from tta.launch import meters
 from tta.models.architectures.resnet import CifarResNet
 from tta.report.speed import speed_tables
-from tta.speed.interfaces import time_interfaces
-from tta.speed.measure import measure
+from tta.speed.measure import interleaved_seconds, measure
 from tta.speed.plain_loop import plain_adapter
 
 MACHINE = {"device": "Abacus", "threads": 1, "bfloat16": False, "versions": {"torch": "0"}}
@@ -28,9 +29,9 @@ def test_the_plain_loop_computes_what_the_adapter_does(method):
 
 def test_contenders_take_turns_and_the_warm_up_is_dropped(monkeypatch):
     order = []
-    monkeypatch.setattr(meters.time, "perf_counter", itertools.count().__next__)
-    contenders = {name: lambda batch, name=name: order.append(name) for name in "ab"}
-    assert meters.interleaved_seconds(contenders, BATCHES[:3]) == {"a": [1, 1], "b": [1, 1]}
+    monkeypatch.setattr(hardware.time, "perf_counter", itertools.count().__next__)
+    contenders = {name: lambda batch, name=name: order.append(name) or batch for name in "ab"}
+    assert interleaved_seconds(contenders, BATCHES[:3]) == {"a": [1, 1], "b": [1, 1]}
     assert "".join(order) == "abbaab"
 
 
@@ -40,7 +41,7 @@ def test_peak_memory_is_the_most_held_at_once():
         held.pop()
         held.append(torch.empty(500))
 
-    assert meters.peak_bytes(work, torch.device("cpu")) == 4 * 3000
+    assert hardware.peak_bytes(work, torch.device("cpu")) == 4 * 3000
 
 
 def test_ratios_by_hand(tmp_path):
@@ -59,6 +60,7 @@ def test_ratios_by_hand(tmp_path):
 def test_every_interface_is_timed():
     model = CifarResNet(10, blocks=1, rotation_head=False)
     model.pretrained_cfg = {"input_size": (3, 16, 16)}
+    time_interfaces = runpy.run_path(PROJECT / "benchmarks/interfaces.py")["time_interfaces"]
     seconds = time_interfaces(model, digits("test")[:32], batch_size=16)
     assert {"the plain loop", "predict", "compare, with tune", "fog"} <= seconds.keys()
     assert min(seconds.values()) > 0
@@ -102,4 +104,4 @@ def test_a_stored_part_that_is_no_longer_measured_still_opens(tmp_path):
     content = {"format": 1, "parts": {"fused_norm": {"machine": MACHINE, "rows": rows}}}
     (path := tmp_path / "benchmark.json").write_text(json.dumps(content))
     cells = speed_tables(path)["fused_norm"].cells
-    assert cells.loc["N"].tolist() == ["1,000.00", "2,000.00", "2.00"]
+    assert cells.loc["N"].tolist() == ["1,000.00", "2,000.00"]

@@ -80,7 +80,7 @@ def load_extras(model: nn.Module, extras: Extras) -> None:
 
 def _is_data(value: Any, outer: set[int]) -> bool:
     """As opposed to code, layers and a library's own objects, which every copy has alike."""
-    if isinstance(value, nn.Module | nn.Parameter) or _code_name(value) or id(value) in outer:
+    if isinstance(value, nn.Module | nn.Parameter) or code_name(value) or id(value) in outer:
         return False
     if type(value) in _PLAIN or isinstance(value, Tensor | np.ndarray | np.generic):
         return True
@@ -89,7 +89,7 @@ def _is_data(value: Any, outer: set[int]) -> bool:
     elif hasattr(value, "__dict__") and not is_library(type(value).__module__):
         parts = vars(value).values()
     else:
-        return _state_of(value) is not None
+        return state_of(value) is not None
     return all(_is_data(part, outer | {id(value)}) for part in parts)
 
 
@@ -107,10 +107,10 @@ def _landmarks(method: Method) -> dict[str, Any]:
     return found | {"clean images": network.clean_images}
 
 
-def _code_name(value: Any) -> str | None:
+def code_name(value: Any) -> str | None:
     """A name for what is code and not data; None for data."""
     if isinstance(value, partial):
-        return _code_name(value.func)
+        return code_name(value.func)
     if isroutine(value) or isclass(value) or ismodule(value):
         return str(getattr(value, "__qualname__", None) or value.__name__)
     if isinstance(value, dict) and value and all(map(callable, value)):
@@ -145,7 +145,7 @@ class Writer:
             return {"kind": "landmark", "name": self.names[id(value)]}
         if isinstance(value, Tensor) and value.numel() and _place(value) in self.views:
             return {"kind": "view", "name": self.views[_place(value)]}
-        if name := _code_name(value):
+        if name := code_name(value):
             return {"kind": "code", "name": name}
         if id(value) in self.seen:
             return {"kind": "again", "number": self.seen[id(value)][0]}
@@ -165,7 +165,7 @@ class Writer:
             model = value.model if isinstance(value, Network) else value
             changed, extras = changed_weights(model, self.source), self.extras(model, path)
             return {"kind": "module", "changed": changed, "extras": extras}
-        if (state := _state_of(value)) is not None:
+        if (state := state_of(value)) is not None:
             return {"kind": "stateful", "state": self.write(state, path)}
         if type(value) in _MAPPINGS:
             items = [[self.write(x, f"{path}[{k!r}]") for x in (k, v)] for k, v in value.items()]
@@ -203,7 +203,7 @@ def _place(tensor: Tensor) -> tuple[object, ...]:
     return tensor.data_ptr(), tensor.shape, tensor.stride()
 
 
-def _state_of(value: Any) -> Any:
+def state_of(value: Any) -> Any:
     if isinstance(value, Optimizer):
         return value.state_dict()
     if isinstance(value, torch.Generator):
@@ -213,7 +213,7 @@ def _state_of(value: Any) -> Any:
     return value.getstate() if isinstance(value, random.Random) else None
 
 
-def _set_state(value: Any, state: Any) -> None:
+def set_state(value: Any, state: Any) -> None:
     if isinstance(value, Optimizer):
         value.load_state_dict(state)
     elif isinstance(value, torch.Generator):
@@ -252,7 +252,7 @@ class Reader:
         if kind == "again":
             return self.read_so_far[saved["number"]]
         if kind == "code":
-            return _from_setup(blank, _code_name(blank) == saved["name"], path)
+            return _from_setup(blank, code_name(blank) == saved["name"], path)
         value = self._content(saved, blank, path)
         self.read_so_far[saved["number"]] = value
         return value
@@ -277,8 +277,8 @@ class Reader:
             self.extras(saved.get("extras", {}), model, path)
             return blank
         if kind == "stateful":
-            _from_setup(blank, _state_of(blank) is not None, path)
-            _set_state(blank, self.read(saved["state"], None, path))
+            _from_setup(blank, state_of(blank) is not None, path)
+            set_state(blank, self.read(saved["state"], None, path))
             return blank
         if kind == "object":
             return self._object(saved, blank, path)

@@ -3,11 +3,9 @@
 It is taken before every step, so it copies only what a step can write to, and in one call.
 """
 
-import random
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from inspect import isclass, ismodule, isroutine
 from itertools import groupby
 from typing import Any
 
@@ -16,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from tta.adapter.state_values import code_name, set_state, state_of
 from tta.layers.network import Network
 from tta.methods.base import Method
 
@@ -76,27 +75,18 @@ class Undo:
             return [value.state]
         if isinstance(value, Network):
             return value.changing
-        if isinstance(value, torch.Generator):
-            self.actions.append(partial(value.set_state, value.get_state()))
-        elif isinstance(value, np.random.Generator):
-            bits = value.bit_generator
-            self.actions.append(partial(setattr, bits, "state", bits.state))
-        elif isinstance(value, random.Random):
-            self.actions.append(partial(value.setstate, value.getstate()))
+        if (state := state_of(value)) is not None:  # a random generator
+            self.actions.append(partial(set_state, value, state))
         elif isinstance(value, np.ndarray):
             if value.flags.writeable:
                 self.actions.append(partial(np.copyto, value, value.copy()))
-        elif hasattr(value, "__dict__") and not _is_code(value):
+        elif hasattr(value, "__dict__") and not code_name(value):
             return [vars(value)]
         return ()
 
 
 def _kind(tensor: Tensor) -> tuple[bool, int, bool]:
     return tensor.is_cpu, tensor.itemsize, tensor.is_floating_point()
-
-
-def _is_code(value: Any) -> bool:
-    return isroutine(value) or isclass(value) or ismodule(value)
 
 
 def _refill(container: Any, content: Any) -> None:

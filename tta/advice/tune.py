@@ -10,7 +10,7 @@ from tta.advice.trial import SOURCE, Contender, Trial, name_in, unique_label
 from tta.errors import InputError, note
 from tta.report.comparison import gain_interval
 from tta.report.prose import signed
-from tta.runs.rates import Trials, best_rates, first_grid
+from tta.runs.tuning import Trials, best_rates, first_grid
 
 # Statistics alone, a new head, the best on shuffled streams, and the one for awkward streams.
 _ALWAYS_TRIED = ("bn", "t3a", "roid", "steady")

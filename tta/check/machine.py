@@ -2,9 +2,7 @@
 
 import statistics
 import tempfile
-import time
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -14,7 +12,7 @@ from tta.adapter.adapter import adapt
 from tta.check import reference
 from tta.errors import AdaptationWarning
 from tta.files import COMMITTED
-from tta.hardware import choose_device, device_name, exact_arithmetic
+from tta.hardware import choose_device, device_name, exact_arithmetic, timed
 from tta.launch.notebooks import find_notebooks
 from tta.models.catalogue import MODELS
 from tta.models.checkpoints import load_checkpoint
@@ -78,7 +76,7 @@ def kernels(device: torch.device) -> Report:
     ours, plain = adapt(model, "tent", "ttab"), plain_adapter(model, "tent")
     gaps, ratios = [], []
     for batch in (2 * images.split(64))[:4]:  # over more, rounding errors would grow
-        (first, fast), (second, slow) = _timed(ours, batch), _timed(plain, batch)
+        (first, fast), (second, slow) = timed(ours, batch), timed(plain, batch)
         gaps.append(_gap(first, second))
         ratios.append(slow / fast)
     return all(gap <= _PLAIN_TOLERANCE for gap in gaps), (
@@ -94,7 +92,7 @@ def page(device: torch.device) -> Report:
     with tempfile.TemporaryDirectory() as folder:
         small = {"scale": "smoke", "corruptions": ["gaussian_noise"], "compute": True, "jobs": 1}
         places = {"results": folder, "data": folder, "device": str(device)}
-        notebook.execute(small | places, Path(folder, "page.ipynb"))
+        notebook.execute(small | places)
         devices = [record.provenance.device for record in Store(Path(folder)).readable()]
     return set(devices) == {device_name(device)}, (
         f"Papermill executed {notebook.name} at smoke scale, with {len(devices)} runs on "
@@ -104,9 +102,3 @@ def page(device: torch.device) -> Report:
 
 def _gap(first: Tensor, second: Tensor) -> float:
     return float((first - second).abs().max())
-
-
-def _timed(step: Callable[[Tensor], Tensor], batch: Tensor) -> tuple[Tensor, float]:
-    start = time.perf_counter()
-    logits = step(batch).cpu()
-    return logits, time.perf_counter() - start

@@ -11,7 +11,6 @@ from typer import Argument, Option
 
 from tta.errors import InputError, require_known
 from tta.files import cache_dir
-from tta.garbage import collect_garbage_rarely
 
 app = typer.Typer()
 
@@ -27,7 +26,6 @@ Precision = Annotated[str | None, Option(help="auto (the default), float32 or bf
 @app.command("list")
 def list_notebooks(scale: Scale = None, results: Results = None) -> None:
     """Show the notebooks, with their runs done and missing."""
-    collect_garbage_rarely()
     from tta.cli.plan import show_plan
     from tta.launch.lab import Lab
     from tta.launch.local import Local
@@ -168,9 +166,7 @@ def benchmark(
     output: Annotated[
         Path | None, Option(help="Where to write. Default: results/benchmark.json.")
     ] = None,
-    parts: Annotated[str, Option(help="Some of these, or precision, with commas.")] = (
-        "steps,interfaces,methods,score_matching,sweep,checks"
-    ),
+    parts: Annotated[str, Option(help="Some of these, with commas.")] = "steps,methods,sweep",
     images: Annotated[int | None, Option(help="Images in each stream. Default: all.")] = None,
     rounds: Annotated[int, Option(min=1, help="Timed rounds; a small network gets more.")] = 3,
     scale: Scale = None,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import nbformat
 import yaml
 
 from tta.adapter.registry import METHODS
@@ -15,9 +16,9 @@ from tta.launch.lab import Lab
 from tta.launch.local import Local
 from tta.launch.notebooks import Notebook, find_notebooks
 from tta.launch.slurm import Slurm
-from tta.launch.staleness import check_records
 from tta.methods.options import in_turn
 from tta.report.exhibits import exhibits
+from tta.runs.behaviour import check_records
 from tta.runs.run import Run
 
 
@@ -165,7 +166,9 @@ def _execute(notebook: Notebook, parameters: dict[str, Any], lab: Lab) -> None:
     setting = (lab.changed, own, notebook.path.resolve() if notebook.is_own else None)
     mark = f"-{short_hash(repr(setting))[:8]}" if any(setting) else ""  # so that it overwrites none
     output = lab.workspace.results / "notebooks" / f"{notebook.name}{mark}.ipynb"
-    executed = notebook.execute(parameters, output)
+    executed = notebook.execute(parameters)
+    with atomic_write(output) as file:
+        file.write(nbformat.writes(executed).encode())
     outputs = [out for cell in executed.cells for out in cell.get("outputs", ())]
     for shown in (out.get("data", {}) for out in outputs):
         if shown.get("text/html", "").startswith(

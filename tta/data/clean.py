@@ -48,17 +48,15 @@ def imported(name: str, data: Path) -> Path:
 
 def _read(name: str, source: Path, data: Path) -> Splits:
     dataset, layout = DATASETS[name], _layout(name)
-    if layout.read_takes_anything:
-        return layout.read(dataset, source)
     data.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".unpacked", dir=data) as unpacked:
         if source.is_file():
             unpack(source, Path(unpacked))
-        root = folder_with(Path(unpacked) if source.is_file() else source, layout.marker)
-        if not root:
-            raise InputError(
-                f"{source} is not {name}: it has no {layout.marker}. {how_to_install(name, data)}"
-            )
+        folder = Path(unpacked) if source.is_file() else source
+        markers = list(filter(None, [layout.marker, layout.other_marker]))
+        if not (root := next(filter(None, (folder_with(folder, each) for each in markers)), None)):
+            lacking, remedy = " or ".join(markers), how_to_install(name, data)
+            raise InputError(f"{source} is not {name}: it has no {lacking}. {remedy}")
         return layout.read(dataset, root)
 
 

@@ -19,7 +19,7 @@ class Layout:
     folders: tuple[str, ...]  # its usual names, besides the dataset's own
     marker: str  # a pattern that matches in the folder that `read` takes
     read: Callable[["Dataset", Path], Splits]
-    read_takes_anything: bool = False  # it gets the user's archive or folder as it is
+    other_marker: str = ""  # of another form that `read` takes too
     url: str = ""  # of an open archive
     md5: str = ""
     by_hand: str = ""  # how to get it, where there is no such archive

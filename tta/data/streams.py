@@ -29,10 +29,10 @@ class Stream:
     images: int
     batch_size: int
     order: Order = "shuffled"
-    passes: int | None = None  # the set holds so many copies, which come in turn
     concentration: float | None = None  # δ of the order "dirichlet"
     # Only these classes come, each with a number of images in proportion to its share.
     class_shares: tuple[tuple[int, float], ...] | None = None
+    passes: int | None = None  # only stored records have it
 
     @property
     def label_shift(self) -> bool:
@@ -51,15 +51,11 @@ class Stream:
     def indices(self, labels: NDArray[np.integer], seed: int) -> list[NDArray[np.int64]]:
         """Which images each batch holds."""
         self.require(len(labels), int(labels.max()) + 1)
-        copies = np.split(np.arange(len(labels)), self.passes or 1)
+        chosen = np.arange(len(labels))
         if self.class_shares:
-            copies = [
-                copy[_in_shares(labels[copy], dict(self.class_shares), seed)] for copy in copies
-            ]
-            self.require(sum(map(len, copies)), len(self.class_shares))
-        order = np.concatenate(
-            [c[self._order(labels[c], seed + (k << 32))] for k, c in enumerate(copies)]
-        )
+            chosen = _in_shares(labels, dict(self.class_shares), seed)
+            self.require(len(chosen), len(self.class_shares))
+        order = chosen[self._order(labels[chosen], seed)]
         return np.split(order[: self.images], range(self.batch_size, self.images, self.batch_size))
 
     def _order(self, labels: NDArray[np.integer], seed: int) -> NDArray[np.int64]:
@@ -74,7 +70,7 @@ class Stream:
         """The same `images` pictures from each set, joined and then put in this order once."""
         chosen = np.random.default_rng([seed, 1]).permutation(len(test_sets[0]))[: self.images]
         joined = _Joined(test_sets, np.sort(chosen))
-        return replace(self, images=len(joined.labels), passes=None).batches(joined, seed, skip)
+        return replace(self, images=len(joined.labels)).batches(joined, seed, skip)
 
     def batches(self, test_set: "TestSet | _Joined", seed: int, skip: int = 0) -> Iterator[Batch]:
         def load(indices: NDArray[np.int64]) -> Batch:
@@ -99,10 +95,6 @@ class _Joined:
     def read(self, indices: NDArray[np.integer]) -> Pixels:
         places = zip(*np.divmod(indices, len(self.chosen)), strict=True)
         return np.concatenate([self.test_sets[k].read(self.chosen[[i]]) for k, i in places])
-
-
-def in_stored_order(test_set: TestSet, images: int, batch_size: int) -> Iterator[Batch]:
-    return Stream(images, batch_size, "stored").batches(test_set, seed=0)
 
 
 def _in_shares(labels: NDArray[np.integer], shares: dict[int, float], seed: int) -> NDArray:

@@ -7,12 +7,10 @@ about three ordinary passes, which is half of what differentiating twice backwar
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 
 @dataclass(frozen=True)
@@ -53,44 +51,11 @@ def chain(x: Jet, value: Tensor, slope: Tensor, curvature: Tensor) -> Jet:
 
 
 def gelu(x: Jet) -> Jet:
-    return Jet(*_Gelu.apply(*x))
-
-
-class _Gelu(torch.autograd.Function):
-    """`chain` for GELU, with its gradient written out.
-
-    These are a ViT's widest tensors, and this keeps only three of them for the backward pass.
-    The arithmetic is in place for the same reason. With φ the normal density and Φ its integral:
-
-        slope      f′ = Φ + x·φ
-        curvature  f″ = (2 − x²)·φ
-        third      f‴ = −x·(f″ + 2φ)
-
-    The outputs are f, f′·first, and f′·second + f″·first².
-    """
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, first: Tensor, second: Tensor) -> tuple[Tensor, ...]:
-        square = x.square()
-        density = square.mul(-0.5).exp_().div_(math.sqrt(2 * math.pi))
-        slope = x.div(math.sqrt(2)).erf_().add_(1).div_(2).addcmul_(x, density)
-        curvature = square.neg_().add_(2).mul_(density)
-        third = density.mul_(-2).sub_(curvature).mul_(x)
-        # The derivatives by x of the second and third outputs.
-        first_by_x = curvature * first
-        second_by_x = third.mul_(first).mul_(first).addcmul_(curvature, second)
-        ctx.save_for_backward(slope, first_by_x, second_by_x)
-        return F.gelu(x), slope * first, (slope * second).addcmul_(first_by_x, first)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, d_value: Tensor, d_first: Tensor, d_second: Tensor) -> Any:
-        slope, first_by_x, second_by_x = ctx.saved_tensors
-        return (
-            (slope * d_value).addcmul_(first_by_x, d_first).addcmul_(second_by_x, d_second),
-            (slope * d_first).addcmul_(first_by_x, d_second, value=2),
-            slope * d_second,
-        )
+    """With φ the normal density and Φ its integral, f′ = Φ + x·φ and f″ = (2 − x²)·φ."""
+    square = x.value.square()
+    density = (-square / 2).exp() / math.sqrt(2 * math.pi)
+    slope = torch.special.ndtr(x.value) + x.value * density
+    return chain(x, F.gelu(x.value), slope, (2 - square) * density)
 
 
 def logsumexp(x: Jet, dim: int) -> Jet:

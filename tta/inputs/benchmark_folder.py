@@ -10,7 +10,7 @@ from PIL import Image
 
 from tta.data.folders import stacked
 from tta.data.images import Pixels
-from tta.data.own_folder import OwnFolder
+from tta.data.shifts import OwnFolder
 from tta.errors import InputError
 from tta.files import short_hash
 from tta.inputs.class_names import Classes, class_names

@@ -1,20 +1,20 @@
 """Computing the records that are missing, and summing up how that went."""
 
-import os
+import json
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, nullcontext, suppress
+from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 
 from tqdm import tqdm
 
 from tta.data.clean import clean_set
 from tta.errors import InputError
-from tta.launch.fresh import not_yet_redone
+from tta.files import atomic_write, short_hash
 from tta.launch.local import Local
 from tta.launch.slurm import Slurm
-from tta.launch.tasks import Outcome, Task
+from tta.launch.tasks import Task
 from tta.models.recipes import Recipe
 from tta.runs.probes import ONE_SIDED
 from tta.runs.run import Run
@@ -71,21 +71,9 @@ def compute(runs: list[Run], workspace: Workspace, launcher: Local | Slurm, fres
         # Weights that were trained just now are not those of any committed record.
         if (runs := missing(runs, workspace, fresh)) != to_do:
             prepare(runs, workspace, launcher)
-        with not_yet_redone(runs, workspace) if fresh else nullcontext(runs) as pending:
+        with _not_yet_redone(runs, workspace) if fresh else nullcontext(runs) as pending:
             if pending:
                 _perform(pending, workspace, launcher, fresh)
-
-
-def _with_bars(outcomes: Iterable[Outcome], count: int) -> Iterator[Outcome]:
-    """A kernel's output goes into its notebook, so under papermill the terminal gets a bar too."""
-    bar = partial(tqdm, desc="runs", total=count, unit="run", smoothing=0)
-    in_kernel = type(sys.stderr).__module__.startswith("ipykernel")
-    with ExitStack() as stack:
-        if in_kernel and "JPY_SESSION_NAME" not in os.environ:  # that is set by Jupyter's server
-            with suppress(OSError):  # the kernel has kept no way to the terminal
-                terminal = stack.enter_context(os.fdopen(os.dup(sys.stderr.fileno()), "w"))
-                outcomes = bar(outcomes, file=terminal)
-        yield from bar(outcomes)
 
 
 def _perform(runs: list[Run], workspace: Workspace, launcher: Local | Slurm, fresh: bool) -> None:
@@ -93,7 +81,7 @@ def _perform(runs: list[Run], workspace: Workspace, launcher: Local | Slurm, fre
     failures: dict[str, list[Run]] = defaultdict(list)
     outcomes = launcher.perform([Task(run, replace=fresh) for run in runs], workspace)
     with closing(outcomes):
-        for outcome in _with_bars(outcomes, len(runs)):
+        for outcome in tqdm(outcomes, "runs", len(runs), unit="run", smoothing=0):
             run = outcome.task.run
             if outcome.state == "failed":
                 failures[outcome.cause].append(run)
@@ -109,3 +97,24 @@ def _perform(runs: list[Run], workspace: Workspace, launcher: Local | Slurm, fre
         for cause, failed in failures.items():
             lines += [cause, *(f"  {run}" for run in failed)]
         raise RunsFailed("\n".join(lines))
+
+
+@contextmanager
+def _not_yet_redone(runs: list[Run], workspace: Workspace) -> Iterator[list[Run]]:
+    """The runs whose old records still stand. A note of those lasts until the block succeeds."""
+
+    def stamp(run: Run) -> int | None:
+        path = workspace.store.path(run)
+        return path.stat().st_mtime_ns if path.exists() else None
+
+    keys = " ".join(sorted(run.key for run in runs))
+    note = workspace.scratch / f"fresh-{short_hash(keys)}.json"
+    try:
+        old = json.loads(note.read_bytes())
+        print(f"Continuing an unfinished --fresh. Delete {note} to start over.", file=sys.stderr)
+    except FileNotFoundError:
+        old = {run.key: stamp(run) for run in runs}
+        with atomic_write(note) as file:
+            file.write(json.dumps(old).encode())
+    yield [run for run in runs if stamp(run) in (None, old[run.key])]
+    note.unlink(missing_ok=True)

@@ -1,19 +1,29 @@
-"""How long runs will take, judged from the records that exist."""
+"""What runs ask of a machine: their time, judged from the records that exist, and memory."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from functools import cached_property
 from statistics import fmean, median
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor, nn
 
 from tta.files import COMMITTED
-from tta.launch.costs import size_of, views_of
+from tta.models.architectures.backbones import from_timm
+from tta.models.published import CHECKPOINTS
+from tta.models.recipes import Pretrained, Recipe, WeightFile
+from tta.models.training import untrained_model
+from tta.runs.model_spec import ModelSpec
 from tta.runs.record import Record
 from tta.runs.run import Run
 from tta.runs.store import Store
 from tta.runs.workspace import Workspace
 
 Key = TypeVar("Key", bound=Hashable)
+_GPU_CONTEXT = 2**30  # bytes that a process takes on a GPU before it holds any tensor
+_COPIES_OF_WEIGHTS = 6  # the source's, the adapter's, one to reset to, a gradient, two moments
+_GRAPHS = {"retta": 2, "tea": 2, "deyo": 2, "rotta": 2}  # held at once, in passes of TENT's
 
 
 class Estimator:
@@ -31,15 +41,14 @@ class Estimator:
         self.records = own or self._committed
         self.devices = sorted({record.provenance.device for record in self.records})
         self.rates = _grouped((_kind(r.run), _per_view(r)) for r in self.records)
-        self._speeds: dict[str, float | None] = {}
 
     def __call__(self, run: Run) -> float | None:
         if rates := self.rates.get(_kind(run)):
             return fmean(rates) * run.images * views_of(run)
-        if not (work := self._work(run)):
+        if not ((work := self._work(run)) and self._speeds):
             return None
-        speed = self._speed(run.model.source.architecture) or self._typical_speed
-        return speed and speed * work * run.images * views_of(run)
+        speed = self._speeds.get(run.model.source.architecture) or median(self._speeds.values())
+        return speed * work * run.images * views_of(run)
 
     def total(self, runs: Iterable[Run]) -> float:
         return sum(self(run) or 0.0 for run in runs)
@@ -69,19 +78,15 @@ class Estimator:
         )
         return {method: median(each) for method, each in ratios.items()}
 
-    def _speed(self, architecture: str) -> float | None:
-        """Found when first asked for, since counting a model's work means building it."""
-        if architecture not in self._speeds:
-            own = (r for r in self.records if r.run.model.source.architecture == architecture)
-            each = [_per_view(r) / work for r in own if (work := self._work(r.run))]
-            self._speeds[architecture] = median(each) if each else None
-        return self._speeds[architecture]
-
     @cached_property
-    def _typical_speed(self) -> float | None:
-        architectures = {record.run.model.source.architecture for record in self.records}
-        speeds = [speed for name in architectures if (speed := self._speed(name))]
-        return median(speeds) if speeds else None
+    def _speeds(self) -> dict[str, float]:
+        """Seconds for a unit of work, by architecture."""
+        each = _grouped(
+            (record.run.model.source.architecture, _per_view(record) / work)
+            for record in self.records
+            if (work := self._work(record.run))
+        )
+        return {architecture: median(own) for architecture, own in each.items()}
 
     def _work(self, run: Run) -> float:
         return size_of(run).multiplications * self._over_tent.get(run.method.name, 1.0)
@@ -110,3 +115,71 @@ def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{max(seconds, 1):.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:,.1f} h"
+
+
+class Size(NamedTuple):
+    """Of a model on one image. All are zero for a user's module that a record only names."""
+
+    weights: int = 0
+    multiplications: int = 0  # in convolutions and linear layers
+    activations: int = 0
+
+
+_SIZES: dict[tuple[Any, ...], Size] = {}
+
+
+def size_of(run: Run) -> Size:
+    facts = run.shift.facts
+    shape = (facts.side, 2 * facts.side if facts.dense else facts.side)  # a street's frame is wide
+    key = (run.model.source, shape)
+    if not _SIZES.get(key, Size()).weights:
+        with torch.random.fork_rng(devices=[]):
+            model = _untrained(run.model)
+        _SIZES[key] = Size() if model is None else measure(model, torch.zeros(2, 3, *shape))
+    return _SIZES[key]
+
+
+def views_of(run: Run) -> int:
+    """How many copies of each image the method passes through the model."""
+    views = run.method.options.get("views")
+    return views if isinstance(views, int) and not run.method.fingerprint else 1
+
+
+def memory_of(run: Run) -> int:
+    """A rough upper bound in bytes, in float32."""
+    size, name = size_of(run), run.method.name
+    images = views_of(run) if name in ("memo", "ttt") else run.stream.batch_size
+    if name == "shot_offline":  # it gets its stream as one batch, and splits that
+        images = run.method.options["batch_size"]
+    numbers = _COPIES_OF_WEIGHTS * size.weights + _GRAPHS.get(name, 1) * images * size.activations
+    return _GPU_CONTEXT + 4 * numbers
+
+
+def measure(model: nn.Module, images: Tensor) -> Size:
+    """It leaves hooks on the model."""
+    multiplications = activations = 0
+
+    def count(layer: nn.Module, inputs: Any, output: Any) -> None:
+        nonlocal multiplications, activations
+        if isinstance(output, Tensor) and not isinstance(layer, nn.Identity | nn.Dropout):
+            activations += output[0].numel()
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            multiplications += output[0].numel() * layer.weight[0].numel()
+
+    for layer in model.modules():
+        if not any(layer.children()):
+            layer.register_forward_hook(count)
+    with torch.no_grad():
+        model.eval()(images)
+    return Size(sum(p.numel() for p in model.parameters()), multiplications, activations)
+
+
+def _untrained(model: ModelSpec) -> nn.Module | None:
+    source = model.source
+    if isinstance(source, Recipe):
+        return untrained_model(source)
+    if isinstance(source, Pretrained):
+        return from_timm(source.timm_name, pretrained=False)
+    if isinstance(source, WeightFile):
+        return CHECKPOINTS[model.name].build()
+    return model.snapshot.load().float() if model.snapshot else None

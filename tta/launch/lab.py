@@ -13,11 +13,10 @@ from tta.files import RESULTS, cache_dir
 from tta.hardware import PRECISIONS, choose_device
 from tta.launch.compute import compute
 from tta.launch.local import Local
-from tta.launch.notebooks import find_notebooks
-from tta.launch.planning import RecordsAwaited, current_plan
+from tta.launch.notebooks import RecordsAwaited, current_plan, find_notebooks
 from tta.launch.slurm import Slurm
-from tta.launch.staleness import check_records
 from tta.models.published import published_if_here
+from tta.runs.behaviour import check_records
 from tta.runs.benchmark import Benchmark
 from tta.runs.record import Record
 from tta.runs.run import Frozen, Run

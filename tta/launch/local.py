@@ -10,7 +10,7 @@ from pickle import PicklingError
 import torch
 
 from tta.hardware import choose_device
-from tta.launch.costs import memory_of
+from tta.launch.estimates import memory_of
 from tta.launch.tasks import Outcome, Task, perform
 from tta.models.recipes import Recipe
 from tta.runs.run import Run

@@ -1,19 +1,54 @@
 """The notebooks as files: finding one, asking what it needs, and executing it with papermill."""
 
 import ast
+import contextlib
+import io
 import logging
 import shutil
 import sys
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from tta.errors import InputError, require_known
-from tta.files import NOTEBOOKS, PROJECT, atomic_write
-from tta.launch.planning import Plan, execute_cell, planning
+from tta.files import NOTEBOOKS, PROJECT
 from tta.runs.run import Run
+
+
+@dataclass
+class Plan:
+    """What a notebook asks for, when its cells are executed with a lab that computes nothing."""
+
+    runs: list[Run] = field(default_factory=list)
+    results: set[Path] = field(default_factory=set)  # the folders in which they were asked for
+
+
+class RecordsAwaited(BaseException):
+    """The cells can go no further until some records exist. No `except Exception` may hide it."""
+
+
+current_plan: ContextVar[Plan | None] = ContextVar("plan", default=None)
+
+
+@contextlib.contextmanager
+def planning() -> Iterator[Plan]:
+    token = current_plan.set(plan := Plan())
+    try:
+        with contextlib.suppress(RecordsAwaited), contextlib.redirect_stdout(io.StringIO()):
+            yield plan
+    finally:
+        current_plan.reset(token)
+
+
+def _statements(source: str) -> list[ast.stmt]:
+    try:
+        return ast.parse(source).body
+    except SyntaxError:  # perhaps a magic or a shell command, which only the kernel needs
+        lines = [line for line in source.splitlines() if not line.startswith(("%", "!"))]
+        return ast.parse("\n".join(lines)).body
 
 
 @dataclass(frozen=True)
@@ -92,22 +127,17 @@ class Notebook:
                 break
 
     def _execute(self, source: str, variables: dict[str, Any]) -> None:
+        """A statement at a time, as in a kernel, so that a user's method gets that bytecode."""
         try:
-            execute_cell(source, self.path, variables)
+            for statement in _statements(source):
+                exec(compile(ast.Module([statement], []), self.path, "exec"), variables)
         except InputError:
             raise
         except Exception as error:
             raise self._failure(type(error).__name__, str(error), source) from error
 
-    def execute(
-        self,
-        parameters: Mapping[str, Any],
-        output: Path,
-        public: bool = False,
-        kernel_manager: type | None = None,
-    ) -> Any:
-        """Run it in this Python and write the result to `output`; if `public`, without warnings."""
-        import nbformat
+    def execute(self, parameters: Mapping[str, Any], kernel_manager: type | None = None) -> Any:
+        """The notebook with its outputs, from a kernel in this Python."""
         import papermill
 
         logging.getLogger("papermill").addFilter(_is_news)
@@ -116,10 +146,10 @@ class Notebook:
         if self.is_own:
             beside = str(self.path.absolute().parent)
             start.append(f"--IPKernelApp.exec_lines=import sys; sys.path.insert(0, {beside!r})")
-        if (width := shutil.get_terminal_size(fallback=(0, 0)).columns) and not public:
+        if width := shutil.get_terminal_size(fallback=(0, 0)).columns:
             start.append(f"--IPKernelApp.exec_lines=import os; os.environ['COLUMNS'] = '{width}'")
         try:
-            executed = papermill.execute_notebook(
+            return papermill.execute_notebook(
                 self.read(),
                 None,
                 self._own(parameters),
@@ -132,13 +162,6 @@ class Notebook:
             )
         except papermill.PapermillExecutionError as error:
             raise self._failure(error.ename, error.evalue, error.source) from error
-        if public:  # both hold local paths
-            executed.metadata.pop("papermill", None)
-            for cell in (cell for cell in executed.cells if cell.cell_type == "code"):
-                cell.outputs = [shown for shown in cell.outputs if shown.get("name") != "stderr"]
-        with atomic_write(output) as file:
-            file.write(nbformat.writes(executed).encode())
-        return executed
 
     def _own(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
         """A page of the book takes those that it declares, and the options of its methods."""

@@ -9,7 +9,7 @@ from filelock import Timeout
 
 from tta.errors import InputError
 from tta.files import exclusive, is_disk_full
-from tta.launch.meters import peak_bytes
+from tta.hardware import peak_bytes
 from tta.runs.loop import device_of, execute
 from tta.runs.progress import Paused
 from tta.runs.record import Record

@@ -91,11 +91,8 @@ def last_linear_layers(
         return cuts[-1][1].clone()
 
     hooks = [layer.register_forward_hook(cut) for layer in linear_layers(model)]
-    try:
+    with removing(hooks):
         logits = to_logits(images.clone())
-    finally:
-        for hook in hooks:
-            hook.remove()
     if not (logits.requires_grad and cuts):
         return []
     gradients = torch.autograd.grad(logits.sum(), [end for _, end in cuts], allow_unused=True)
@@ -138,9 +135,14 @@ def inputs_of(layers: list[LinearLayer]) -> Iterator[list[Tensor]]:
     def keep(layer: nn.Module, arguments: Any) -> None:
         inputs.extend(_channels_first(layer, x) for x in arguments[:1])
 
-    hooks = [layer.register_forward_pre_hook(keep) for layer in layers]
-    try:
+    with removing([layer.register_forward_pre_hook(keep) for layer in layers]):
         yield inputs
+
+
+@contextmanager
+def removing(hooks: list[Any]) -> Iterator[None]:
+    try:
+        yield
     finally:
         for hook in hooks:
             hook.remove()

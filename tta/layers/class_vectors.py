@@ -9,26 +9,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tta.substitution import Substitutes
+from tta.substitution import Call, Substitutes, keeping_last_call
 
-_PRODUCTS = (F.linear, torch.matmul, Tensor.matmul, Tensor.__matmul__, torch.mm, Tensor.mm)
+PRODUCTS = (F.linear, torch.matmul, Tensor.matmul, Tensor.__matmul__, torch.mm, Tensor.mm)
 
-Product = tuple[Callable[..., Any], tuple[Any, ...]]  # a function and its arguments
 Pass = Callable[[Tensor, Substitutes], Tensor]  # from images and a mode to the model's output
 
 
-def keeping_last_product(mode: Substitutes, kept: list[Product]) -> Substitutes:
-    def keeping(function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*args: Any, **kwargs: Any) -> Any:
-            kept[:] = [(function, args)]
-            return mode.get(function, function)(*args, **kwargs)
-
-        return call
-
-    return {**mode, **{function: keeping(function) for function in _PRODUCTS}}
-
-
-def _factors(product: Product) -> tuple[Tensor, Tensor]:
+def _factors(product: Call) -> tuple[Tensor, Tensor]:
     """A and B, where the product is A·Bᵀ."""
     function, (first, second, *_) = product
     return first, second if function is F.linear else second.t()
@@ -40,16 +28,16 @@ class ClassVectors:
     features_at: int  # which of the last product's two factors comes from the images
     image_side: frozenset[str]  # the names of the parameters that shape the features alone
 
-    def features_in(self, product: Product) -> Tensor:
+    def features_in(self, product: Call) -> Tensor:
         return _factors(product)[self.features_at]
 
 
 @torch.enable_grad()
 def find_class_vectors(
-    model: nn.Module, run: Pass, images: Tensor, last: Product
+    model: nn.Module, run: Pass, images: Tensor, last: Call
 ) -> ClassVectors | None:
     """None for a model that ends in a linear layer, or whose logits are no such product."""
-    (function, factors), kept = last, list[Product]()
+    (function, factors), kept = last, list[Call]()
     if [getattr(x, "ndim", 0) for x in factors[:2]] != [2, 2]:
         return None
     layers = [layer for layer in model.modules() if isinstance(layer, nn.Linear)]
@@ -59,7 +47,7 @@ def find_class_vectors(
     start = images.detach().clone().requires_grad_()
     parameters = {name: p for name, p in model.named_parameters() if p.is_floating_point()}
     with suppress(RuntimeError), _with_gradients(list(parameters.values())):
-        logits = run(start.clone(), keeping_last_product({}, kept)).detach()
+        logits = run(start.clone(), keeping_last_call(PRODUCTS, kept, {})).detach()
         factors = _factors(kept[0])
         sources = [_sources(factor, {"": start, **parameters}) for factor in factors]
         if ("" in sources[0]) == ("" in sources[1]):

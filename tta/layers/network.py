@@ -16,11 +16,11 @@ from tta.errors import InputError
 from tta.hardware import autocast
 from tta.kernels import fast_convolutions
 from tta.layers import anatomy, norms, outputs
-from tta.layers.class_vectors import ClassVectors, Product, find_class_vectors, keeping_last_product
+from tta.layers.class_vectors import PRODUCTS, ClassVectors, find_class_vectors
 from tta.layers.copies import deep_copy
 from tta.layers.readout import Groups, find_readout
 from tta.losses import widen
-from tta.substitution import Substitutes, substituting
+from tta.substitution import Call, Substitutes, keeping_last_call, substituting
 
 _COMPLAINTS = (AssertionError, IndexError, ValueError)  # of layers that check their input
 _ABOUT_SHAPE = re.compile(r"shape|size|dim|channel|height|width|\d-?D\b|unpack|element", re.I)
@@ -41,10 +41,12 @@ class Network:
         model, example = self.model, self.example.contiguous()
         self.squashing: outputs.Functions = ()
         self.class_vectors: ClassVectors | None = None
-        last_inputs, products = outputs.LastInputs(), list[Product]()
+        softmaxes, sigmoids, products = list[Call](), list[Call](), list[Call]()
+        mode = keeping_last_call(outputs.SOFTMAXES, softmaxes, {})
+        mode = keeping_last_call(outputs.SIGMOIDS, sigmoids, mode)
         with torch.no_grad():
-            output = self._first_pass(keeping_last_product(last_inputs.mode, products))
-            if squashing := last_inputs.squashing_of(output):
+            output = self._first_pass(keeping_last_call(PRODUCTS, products, mode))
+            if squashing := outputs.squashing_of(output, softmaxes, sigmoids):
                 self.squashing = squashing
                 output = self._output(example.clone())
         self.has_input_gradient = outputs.gradient_reaches_images(model, example)
@@ -100,14 +102,15 @@ class Network:
 
     def _output(self, images: Tensor, mode: Substitutes | None = None) -> Tensor:
         """The logits in the model's own layout."""
-        unsquashed: list[Tensor] = []
-        products: list[Product] = []
-        mode = {**(mode or {}), **outputs.keeping_last_input(self.squashing, unsquashed)}
-        with substituting(keeping_last_product(mode, products) if self.class_vectors else mode):
+        squashed, products = list[Call](), list[Call]()
+        mode = keeping_last_call(self.squashing, squashed, mode or {})
+        with substituting(
+            keeping_last_call(PRODUCTS if self.class_vectors else (), products, mode)
+        ):
             output = self.model(images)
         if self.class_vectors:  # so that whoever watches the classifier sees the features
             self.class_vectors.layer(self.class_vectors.features_in(products[0]))
-        return anatomy.logits_of(unsquashed or output)
+        return anatomy.logits_of(squashed[0][1] if squashed else output)
 
     @property
     def takes_pictures(self) -> bool:

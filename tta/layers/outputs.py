@@ -10,52 +10,31 @@ from torch import Tensor, nn
 from tta.errors import InputError
 from tta.layers import anatomy
 from tta.layers.readout import Readout
-from tta.substitution import Substitutes
+from tta.substitution import Call, Substitutes, keeping_last_call
 
 Functions = tuple[Callable[..., Any], ...]
 
-_SOFTMAXES = (
+SOFTMAXES = (
     *(F.softmax, torch.softmax, Tensor.softmax),
     *(F.log_softmax, torch.log_softmax, Tensor.log_softmax),
 )
-_SIGMOIDS = (torch.sigmoid, Tensor.sigmoid, F.sigmoid)
+SIGMOIDS = (torch.sigmoid, Tensor.sigmoid, F.sigmoid)
 _HEADS = ("fc", "head", "heads", "classifier")
 
 
-def keeping_last_input(functions: Functions, kept: list[Tensor]) -> Substitutes:
-    """The same functions, which also leave their last input in `kept`."""
+def squashing_of(output: Tensor, softmaxes: list[Call], sigmoids: list[Call]) -> Functions:
+    """The functions whose last input is the model's logits; none if `output` is those.
 
-    def keeping(function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*args: Any, **kwargs: Any) -> Any:
-            kept[:] = [args[0] if args else kwargs["input"]]
-            return function(*args, **kwargs)
-
-        return call
-
-    return {function: keeping(function) for function in functions}
-
-
-class LastInputs:
-    """What the last softmax and the last sigmoid of a pass in this `mode` were given."""
-
-    def __init__(self) -> None:
-        self.softmaxed: list[Tensor] = []
-        self.sigmoided: list[Tensor] = []
-        self.mode = {
-            **keeping_last_input(_SOFTMAXES, self.softmaxed),
-            **keeping_last_input(_SIGMOIDS, self.sigmoided),
-        }
-
-    def squashing_of(self, output: Tensor) -> Functions:
-        """The functions whose last input is the model's logits; none if `output` is those."""
-        for z in (z.to(output) for z in self.softmaxed if z.shape == output.shape):
-            for axis in range(1, z.ndim):
-                if _close(output, z.softmax(axis)) or _close(output, z.log_softmax(axis)):
-                    return _SOFTMAXES
-        for z in (z.to(output) for z in self.sigmoided if z.numel() == output.numel()):
-            if _close(output.flatten(), z.sigmoid().flatten()):
-                return _SIGMOIDS
-        return ()
+    The two lists have the last call of each kind, if there was any, in the pass that gave `output`.
+    """
+    for z in (z.to(output) for _, (z, *_) in softmaxes if z.shape == output.shape):
+        for axis in range(1, z.ndim):
+            if _close(output, z.softmax(axis)) or _close(output, z.log_softmax(axis)):
+                return SOFTMAXES
+    for z in (z.to(output) for _, (z, *_) in sigmoids if z.numel() == output.numel()):
+        if _close(output.flatten(), z.sigmoid().flatten()):
+            return SIGMOIDS
+    return ()
 
 
 def require_logits(
@@ -68,7 +47,7 @@ def require_logits(
 ) -> None:
     """Refuse probabilities from which the logits cannot be recovered. `output` is the images'."""
     remedy = "Make it return the logits, as they leave its classifier."
-    if squashing is _SIGMOIDS and readout.outputs > 1:
+    if squashing is SIGMOIDS and readout.outputs > 1:
         raise InputError(
             f"The model ends in a sigmoid of {readout.outputs} outputs, and these methods need "
             f"logits. {remedy}"
@@ -90,8 +69,8 @@ def require_logits(
         raise InputError(f"The model returns {kind}, of no single softmax. {remedy}")
     if not _is_within_0_and_1(output):
         return
-    sigmoided: list[Tensor] = []
-    output_for(images, keeping_last_input(_SIGMOIDS, sigmoided))
+    sigmoided: list[Call] = []
+    output_for(images, keeping_last_call(SIGMOIDS, sigmoided, {}))
     if not sigmoided:
         return
     for layer in anatomy.last_linear_layers(model, to_logits, images)[:1]:
@@ -172,12 +151,8 @@ def require_a_head(model: nn.Module, images: Tensor) -> None:
     ]
     features: list[Any] = []
     hooks = [m.register_forward_hook(lambda _, __, out: features.append(out)) for m in emptied]
-    try:
-        with torch.no_grad():
-            output = anatomy.logits_of(model(images)) if emptied else None
-    finally:
-        for hook in hooks:
-            hook.remove()
+    with anatomy.removing(hooks), torch.no_grad():
+        output = anatomy.logits_of(model(images)) if emptied else None
     if any(isinstance(x, Tensor) and output is not None and x.equal(output) for x in features):
         raise InputError(
             "The model has no classifier (as with num_classes=0, or an nn.Identity in its place), "

@@ -25,12 +25,8 @@ def _calls_of(modules: list[nn.Module]) -> Iterator[list[tuple[nn.Module, Any, b
     def note(module: nn.Module, arguments: Any) -> None:
         calls.append((module, arguments, torch.is_grad_enabled()))
 
-    hooks = [module.register_forward_pre_hook(note) for module in modules]
-    try:
+    with anatomy.removing([module.register_forward_pre_hook(note) for module in modules]):
         yield calls
-    finally:
-        for hook in hooks:
-            hook.remove()
 
 
 def _name(model: nn.Module, layer: nn.Module) -> str:

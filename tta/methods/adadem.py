@@ -6,11 +6,6 @@ from tta.methods.base import Learner
 from tta.methods.options import LearnerOptions, Share
 
 
-class AdaDemOptions(LearnerOptions):
-    class_means: bool = True  # False leaves TENT, with each sample's gradient divided by δ
-    mean_momentum: Share = 0.9
-
-
 class AdaDem(Learner):
     """Adaptive decoupled entropy minimisation. Ma et al., NeurIPS 2025.
 
@@ -19,8 +14,12 @@ class AdaDem(Learner):
     """
 
     title = "AdaDEM"
-    Options = AdaDemOptions
-    options: AdaDemOptions
+
+    class Options(LearnerOptions):
+        class_means: bool = True  # False leaves TENT, with each sample's gradient divided by δ
+        mean_momentum: Share = 0.9
+
+    options: Options
 
     def setup(self) -> None:
         if self.options.class_means:

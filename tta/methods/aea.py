@@ -11,17 +11,6 @@ from tta.methods.gradients import compared, flat
 from tta.methods.options import LCS_THRESHOLD, LearnerOptions, Share, Weight
 
 
-class AeaOptions(LearnerOptions):
-    sfea_weight: Weight = 1.0  # λ₁
-    lcs_weight: Weight = 25.0  # λ₂
-    low_energy_fraction: Annotated[float, Field(gt=0, le=1)] = 0.5  # α
-    exact_fraction: bool = False  # the authors' code rounds α up to 1/2, 1/3, 1/4, …
-    confidence_threshold: Share  # C₀
-    energy_penalty: Penalty = "softplus"
-    energy_target: Literal["batch", "source"] = "batch"  # "source" is the oracle of Figure 2
-    step_along: Literal["loss", "entropy"] | None = None  # None is "loss" without the log
-
-
 class Aea(Learner):
     """Adaptive energy alignment. Choi et al., ICLR 2025.
 
@@ -29,13 +18,23 @@ class Aea(Learner):
     """
 
     title = "AEA"
-    Options = AeaOptions
-    options: AeaOptions
+
+    class Options(LearnerOptions):
+        sfea_weight: Weight = 1.0  # λ₁
+        lcs_weight: Weight = 25.0  # λ₂
+        low_energy_fraction: Annotated[float, Field(gt=0, le=1)] = 0.5  # α
+        exact_fraction: bool = False  # the authors' code rounds α up to 1/2, 1/3, 1/4, …
+        confidence_threshold: Share  # C₀
+        energy_penalty: Penalty = "softplus"
+        energy_target: Literal["batch", "source"] = "batch"  # "source" is the oracle of Figure 2
+        step_along: Literal["loss", "entropy"] | None = None  # None is "loss" without the log
+
+    options: Options
     defaults = {"confidence_threshold": LCS_THRESHOLD}
     protocols = {"continual": {"restore_probability": 0.01}}
 
     @classmethod
-    def needs(cls, options: AeaOptions) -> set[Need]:  # type: ignore[override]
+    def needs(cls, options: Options) -> set[Need]:  # type: ignore[override]
         extra = {
             Need.CLASSIFIER: options.lcs_weight > 0,
             Need.CLEAN_IMAGES: options.energy_target == "source",

@@ -3,11 +3,6 @@ from tta.methods.base import Method, Need
 from tta.methods.options import Options, Share
 
 
-class BnOptions(Options):
-    stored_weight: Share = 0.0
-    unbiased: bool = False
-
-
 class Bn(Method):
     """Normalise with the test batch's statistics. Schneider et al., NeurIPS 2020, Eq. 3.
 
@@ -15,8 +10,12 @@ class Bn(Method):
     """
 
     title = "BN"
-    Options = BnOptions
-    options: BnOptions
+
+    class Options(Options):
+        stored_weight: Share = 0.0
+        unbiased: bool = False
+
+    options: Options
     protocols = {"ttab": {"unbiased": True}}
     requires = (Need.BATCH_NORM,)
 

@@ -1,9 +1,5 @@
 from tta.methods.options import Weight
-from tta.methods.roid import Roid, RoidOptions
-
-
-class CmfOptions(RoidOptions):
-    process_noise: Weight = 0.005
+from tta.methods.roid import Roid
 
 
 class Cmf(Roid):
@@ -13,8 +9,11 @@ class Cmf(Roid):
     """
 
     title = "CMF"
-    Options = CmfOptions
-    options: CmfOptions
+
+    class Options(Roid.Options):
+        process_noise: Weight = 0.005
+
+    options: Options
 
     def setup(self) -> None:
         super().setup()

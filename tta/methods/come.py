@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from tta.methods.base import Learner
-from tta.methods.eata import Eata, EataOptions
+from tta.methods.eata import Eata
 from tta.methods.options import LearnerOptions
 
 
@@ -35,5 +35,5 @@ class ComeOnEata(Eata):
     title = "COME"
     uncertainty = staticmethod(opinion_entropy)
 
-    class Options(EataOptions):
+    class Options(Eata.Options):
         base: Literal["eata"] = "eata"

@@ -5,11 +5,6 @@ from tta.methods.base import Learner
 from tta.methods.options import LearnerOptions, Positive, Weight, norm_low_in_ttab
 
 
-class ConjugatePlOptions(LearnerOptions):
-    temperature: Positive = 1.0
-    epsilon: Weight = 0.0  # of the PolyLoss that trained the source model
-
-
 class ConjugatePl(Learner):
     """Self-training on conjugate pseudo-labels. Goyal et al., NeurIPS 2022, Section 4.
 
@@ -17,8 +12,12 @@ class ConjugatePl(Learner):
     """
 
     title = "Conjugate PL"
-    Options = ConjugatePlOptions
-    options: ConjugatePlOptions
+
+    class Options(LearnerOptions):
+        temperature: Positive = 1.0
+        epsilon: Weight = 0.0  # of the PolyLoss that trained the source model
+
+    options: Options
     defaults = {"trainable": "norm_low"}
     protocols = {"ttab": {"trainable": norm_low_in_ttab}}
 

@@ -9,12 +9,6 @@ _ON_CIFAR10 = {"confidence_threshold": 0.92, "restore_probability": 0.01, "symme
 _ON_IMAGENET = {"confidence_threshold": 0.1, "restore_probability": 0.001, "symmetric": True}
 
 
-class CottaOptions(TeacherOptions):
-    confidence_threshold: Share
-    views: Count = 32
-    symmetric: bool
-
-
 class Cotta(MeanTeacher):
     """A mean teacher that averages over augmentations when the source model is unsure.
 
@@ -22,8 +16,13 @@ class Cotta(MeanTeacher):
     """
 
     title = "CoTTA"
-    Options = CottaOptions
-    options: CottaOptions
+
+    class Options(TeacherOptions):
+        confidence_threshold: Share
+        views: Count = 32
+        symmetric: bool
+
+    options: Options
     replaces_its_tensors_in = ("anchor",)
     defaults = {
         "trainable": "all",

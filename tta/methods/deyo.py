@@ -35,12 +35,6 @@ def _resized(images: Tensor, *size: int) -> Tensor:
     return F.interpolate(images, size, mode="bilinear", antialias=True)
 
 
-class DeyoOptions(LearnerOptions):
-    entropy_margin: Weight  # in nats
-    plpd_threshold: float = 0.2  # τ
-    patch_grid: Count = 4
-
-
 class Deyo(FilteringLearner):
     """Entropy of sure samples whose prediction depends on shape.
 
@@ -49,8 +43,13 @@ class Deyo(FilteringLearner):
     """
 
     title = "DeYO"
-    Options = DeyoOptions
-    options: DeyoOptions
+
+    class Options(LearnerOptions):
+        entropy_margin: Weight  # in nats
+        plpd_threshold: float = 0.2  # τ
+        patch_grid: Count = 4
+
+    options: Options
     defaults = {"trainable": "norm_low", "entropy_margin": share_of_max_entropy(0.5)}
     protocols = {
         "ttab": {"trainable": norm_low_in_ttab},

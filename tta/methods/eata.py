@@ -19,13 +19,6 @@ _FISHER_WEIGHT = by_classes(1.0, 1.0, 2000.0)
 _AS_ON_IMAGENET = {"entropy_margin": IMAGENET_MARGIN, "redundancy_margin": 0.05}
 
 
-class EataOptions(LearnerOptions):
-    entropy_margin: Weight  # E₀, in nats
-    redundancy_margin: Weight | None  # d; None keeps redundant samples
-    fisher_weight: Weight  # β
-    fisher_over_batches: Literal["mean", "sum"] = "mean"
-
-
 class Eata(FilteringLearner):
     """Entropy of reliable, non-redundant samples, held near the source by a Fisher penalty.
 
@@ -33,8 +26,14 @@ class Eata(FilteringLearner):
     """
 
     title = "EATA"
-    Options = EataOptions
-    options: EataOptions
+
+    class Options(LearnerOptions):
+        entropy_margin: Weight  # E₀, in nats
+        redundancy_margin: Weight | None  # d; None keeps redundant samples
+        fisher_weight: Weight  # β
+        fisher_over_batches: Literal["mean", "sum"] = "mean"
+
+    options: Options
     defaults = {
         "entropy_margin": share_of_max_entropy(0.4),
         "redundancy_margin": _REDUNDANCY_MARGIN,
@@ -52,7 +51,7 @@ class Eata(FilteringLearner):
     uncertainty = staticmethod(entropy)
 
     @classmethod
-    def needs(cls, options: EataOptions) -> set[Need]:  # type: ignore[override]
+    def needs(cls, options: Options) -> set[Need]:  # type: ignore[override]
         return super().needs(options) | ({Need.CLEAN_IMAGES} if options.fisher_weight else set())
 
     def setup(self) -> None:

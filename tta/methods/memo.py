@@ -18,12 +18,6 @@ def marginal_entropy(logits: Tensor) -> Tensor:
     return entropy(log_mean)[0]
 
 
-class MemoOptions(LearnerOptions):
-    views: Count = 64
-    crop_padding: Annotated[int, Field(ge=0)] | None  # None: a random resized crop
-    episodic: bool = True
-
-
 class Memo(Learner):
     """One step on the marginal entropy over an image's AugMix views.
 
@@ -31,8 +25,13 @@ class Memo(Learner):
     """
 
     title = "MEMO"
-    Options = MemoOptions
-    options: MemoOptions
+
+    class Options(LearnerOptions):
+        views: Count = 64
+        crop_padding: Annotated[int, Field(ge=0)] | None  # None: a random resized crop
+        episodic: bool = True
+
+    options: Options
     defaults = {"trainable": "all", "crop_padding": by_classes(4, 4, None)}
     protocols = {
         "ttab": {"views": 32, "crop_padding": 2, "episodic": False},
@@ -47,7 +46,7 @@ class Memo(Learner):
     mode = norms.blended(16 / 17, unbiased=True)
 
     @classmethod
-    def can_be_exported(cls, options: MemoOptions) -> bool:  # type: ignore[override]
+    def can_be_exported(cls, options: Options) -> bool:  # type: ignore[override]
         return not options.episodic
 
     def __call__(self, images: Tensor) -> Tensor:

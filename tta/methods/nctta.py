@@ -16,12 +16,6 @@ def misalignment(cosines: Tensor, p: Tensor, candidates: int) -> Tensor:
     return cosines.logsumexp(1) - (target * top.exp()).sum(1).log()
 
 
-class NcttaOptions(LearnerOptions):
-    entropy_margin: Weight  # in nats
-    candidates: Count
-    alignment_weight: Weight = 5.0
-
-
 class Nctta(Learner):
     """Entropy of sure samples, whose features turn towards the classifier's rows.
 
@@ -29,8 +23,13 @@ class Nctta(Learner):
     """
 
     title = "NCTTA"
-    Options = NcttaOptions
-    options: NcttaOptions
+
+    class Options(LearnerOptions):
+        entropy_margin: Weight  # in nats
+        candidates: Count
+        alignment_weight: Weight = 5.0
+
+    options: Options
     defaults = {"entropy_margin": share_of_max_entropy(0.4), "candidates": by_classes(3, 10, 10)}
     requires = (Need.CLASSIFIER, Need.WHOLE_IMAGE)
 

@@ -37,18 +37,19 @@ class BalancedReservoir:
         own.append(image.clone())  # a view would keep its whole batch alive
 
 
-class NoteOptions(LearnerOptions):
-    memory_size: Count = 64
-    instance_aware: bool = False  # off in TTAB; the authors also train their source model with it
-    shrink_width: Weight = 4.0  # κ
-
-
 class Note(Learner):
     """Learn from a class-balanced memory. Gong et al., NeurIPS 2022, Eq. 4 and Algorithm 1."""
 
     title = "NOTE"
-    Options = NoteOptions
-    options: NoteOptions
+
+    class Options(LearnerOptions):
+        memory_size: Count = 64
+        instance_aware: bool = (
+            False  # off in TTAB; the authors also train their source model with it
+        )
+        shrink_width: Weight = 4.0  # κ
+
+    options: Options
     requires = (Need.WHOLE_IMAGE,)
     replaces_its_tensors_in = ("memory",)
     mode = norms.STORED

@@ -9,11 +9,11 @@ from tta.derivatives.ssm_losses import by_definition, by_jets
 from tta.layers import anatomy
 from tta.losses import tcc
 from tta.methods.base import FilteringLearner, Gradients, Need, Selection
-from tta.methods.deyo import Deyo, DeyoOptions
-from tta.methods.eata import Eata, EataOptions
+from tta.methods.deyo import Deyo
+from tta.methods.eata import Eata
 from tta.methods.gradients import compared, flat
 from tta.methods.options import Count, LearnerOptions, Weight
-from tta.methods.sar import Sar, SarOptions
+from tta.methods.sar import Sar
 from tta.score_matching import Form, Sign, basis, random_projections, ssm_weight
 
 _EXACT_TRACE_LIMIT = 256  # input values; the exact trace costs a backward pass for each
@@ -126,15 +126,15 @@ def _chunk_size(images: Tensor) -> int:
 
 
 class RettaOnDeyo(Retta, Deyo):  # type: ignore[misc]
-    class Options(RettaOptions, DeyoOptions):
+    class Options(RettaOptions, Deyo.Options):
         base: Literal["deyo"] = "deyo"
 
 
 class RettaOnEata(Retta, Eata):  # type: ignore[misc]
-    class Options(RettaOptions, EataOptions):
+    class Options(RettaOptions, Eata.Options):
         base: Literal["eata"] = "eata"
 
 
 class RettaOnSar(Retta, Sar):  # type: ignore[misc]
-    class Options(RettaOptions, SarOptions):
+    class Options(RettaOptions, Sar.Options):
         base: Literal["sar"] = "sar"

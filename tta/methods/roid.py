@@ -47,10 +47,6 @@ class SelfTraining(AugmentingLearner):
         self.move_towards(self.source_parameters, 1 - self.options.weight_momentum)
 
 
-class RoidOptions(SelfTrainingOptions):
-    batch_size: Count  # divides the loss, also in a short last batch
-
-
 class Roid(SelfTraining):
     """Weighted self-training, a pull towards the source, and a class prior on the prediction.
 
@@ -58,8 +54,11 @@ class Roid(SelfTraining):
     """
 
     title = "ROID"
-    Options = RoidOptions
-    options: RoidOptions
+
+    class Options(SelfTrainingOptions):
+        batch_size: Count  # divides the loss, also in a short last batch
+
+    options: Options
     defaults = {"batch_size": lambda s: s.batch_size}
 
     def __call__(self, images: Tensor) -> Tensor:

@@ -51,11 +51,6 @@ class TimelyMemory:
         self.clock += 1
 
 
-class RottaOptions(TeacherOptions):
-    memory_size: Count = 64
-    update_every: Count = 64
-
-
 class Rotta(MeanTeacher):
     """A mean teacher on a timely memory, with slowly moving statistics.
 
@@ -63,8 +58,12 @@ class Rotta(MeanTeacher):
     """
 
     title = "RoTTA"
-    Options = RottaOptions
-    options: RottaOptions
+
+    class Options(TeacherOptions):
+        memory_size: Count = 64
+        update_every: Count = 64
+
+    options: Options
     defaults = {"trainable": "batch_norm", "optimizer": "adam", "lr": 1e-3}
     protocols = {"standard": PROTOCOLS["standard"]}
     replaces_its_tensors_in = ("memory",)

@@ -18,13 +18,6 @@ from tta.methods.options import (
 )
 
 
-class SarOptions(LearnerOptions):
-    entropy_margin: Weight  # E₀, in nats
-    radius: Weight = 0.05  # ρ
-    reset_level: Weight = 0.2  # e₀
-    reset_clears: Literal["nothing", "weights", "weights_and_average", "everything"] = "weights"
-
-
 class Sar(FilteringLearner):
     """Sharpness-aware entropy of reliable samples, with a reset when the loss nears zero.
 
@@ -32,8 +25,14 @@ class Sar(FilteringLearner):
     """
 
     title = "SAR"
-    Options = SarOptions
-    options: SarOptions
+
+    class Options(LearnerOptions):
+        entropy_margin: Weight  # E₀, in nats
+        radius: Weight = 0.05  # ρ
+        reset_level: Weight = 0.2  # e₀
+        reset_clears: Literal["nothing", "weights", "weights_and_average", "everything"] = "weights"
+
+    options: Options
     defaults = {
         "trainable": "norm_low",
         "optimizer": "sgd",

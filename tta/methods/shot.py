@@ -11,11 +11,6 @@ def information_maximisation(logits: Tensor) -> Tensor:
     return entropy(logits).mean() + (marginal * (marginal + 1e-5).log()).sum()
 
 
-class ShotOptions(LearnerOptions):
-    confidence_threshold: Share = 0.9
-    pseudo_label_weight: Weight = 0.3
-
-
 class Shot(Learner):
     """Source hypothesis transfer, in TTAB's online form. Liang et al., ICML 2020, Eq. 3 and 7.
 
@@ -23,8 +18,12 @@ class Shot(Learner):
     """
 
     title = "SHOT"
-    Options = ShotOptions
-    options: ShotOptions
+
+    class Options(LearnerOptions):
+        confidence_threshold: Share = 0.9
+        pseudo_label_weight: Weight = 0.3
+
+    options: Options
     defaults = {"trainable": "feature_extractor"}
 
     def loss(self, logits: Tensor) -> Tensor:

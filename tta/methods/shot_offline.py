@@ -24,15 +24,6 @@ def cluster_labels(logits: Tensor, features: Tensor) -> Tensor:
     return labels
 
 
-class OfflineShotOptions(LearnerOptions):
-    pseudo_label_weight: Weight = 0.3
-    epochs: Count = 15
-    batch_size: Count = 64
-    weight_decay: Weight = 1e-3
-    augmentation: Literal["crop_and_flip", "none"] = "crop_and_flip"
-    label_augmented: bool = False
-
-
 class OfflineShot(Learner):
     """SHOT as its authors ran it: epochs over the whole target set.
 
@@ -40,8 +31,16 @@ class OfflineShot(Learner):
     """
 
     title = "SHOT (offline)"
-    Options = OfflineShotOptions
-    options: OfflineShotOptions
+
+    class Options(LearnerOptions):
+        pseudo_label_weight: Weight = 0.3
+        epochs: Count = 15
+        batch_size: Count = 64
+        weight_decay: Weight = 1e-3
+        augmentation: Literal["crop_and_flip", "none"] = "crop_and_flip"
+        label_augmented: bool = False
+
+    options: Options
     defaults = {"trainable": "feature_extractor", "optimizer": "nesterov", "lr": 1e-3}
     protocols = {
         "ttab": {
@@ -57,7 +56,7 @@ class OfflineShot(Learner):
     mode = norms.STORED
 
     @classmethod
-    def needs(cls, options: OfflineShotOptions) -> set[Need]:  # type: ignore[override]
+    def needs(cls, options: Options) -> set[Need]:  # type: ignore[override]
         augments = options.augmentation != "none"
         return super().needs(options) | ({Need.PICTURES} if augments else set())
 

@@ -24,10 +24,6 @@ _NEW_EVIDENCE = 0.25  # the share of a running average that comes from the lates
 _STEEPEST = 2500  # the squared length of a gradient for which a rate of 0.001 is still safe
 
 
-class SteadyOptions(SelfTrainingOptions):
-    update_every: Count = 48  # images
-
-
 class Steady(SelfTraining):
     """Our own setting, for a stream that nobody has looked at. It is from neither paper.
 
@@ -43,8 +39,11 @@ class Steady(SelfTraining):
 
     title = "steady"
     revision = 2
-    Options = SteadyOptions
-    options: SteadyOptions
+
+    class Options(SelfTrainingOptions):
+        update_every: Count = 48  # images
+
+    options: Options
     # Without BatchNorm to keep the layers in scale, Adam's even steps did far better than SGD's.
     defaults = {
         "optimizer": lambda s: "sgd" if s.batch_norm else "adam",

@@ -10,10 +10,6 @@ from tta.methods.base import Method, Need
 from tta.methods.options import Count, Options
 
 
-class T3aOptions(Options):
-    support_size: Count | None = 100  # M; None keeps every sample
-
-
 class T3a(Method):
     """Replace the classifier by class prototypes. Iwasawa and Matsuo, NeurIPS 2021, Eq. 3, 4 and 6.
 
@@ -21,8 +17,11 @@ class T3a(Method):
     """
 
     title = "T3A"
-    Options = T3aOptions
-    options: T3aOptions
+
+    class Options(Options):
+        support_size: Count | None = 100  # M; None keeps every sample
+
+    options: Options
     requires = (Need.CLASSIFIER, Need.WHOLE_IMAGE)
     replaces_its_tensors_in = ("supports",)
     mode = norms.STORED

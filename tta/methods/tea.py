@@ -9,15 +9,6 @@ from tta.methods.base import Learner, Need
 from tta.methods.options import Count, LearnerOptions, Share, Weight
 
 
-class TeaOptions(LearnerOptions):
-    langevin_steps: Annotated[int, Field(ge=0)] = 20
-    langevin_step_size: Weight = 0.1
-    langevin_noise: Weight = 0.01
-    reinit_probability: Share = 0.05
-    buffer_size: Count = 10_000
-    init_range: Annotated[tuple[float, float], Field(strict=False)] = (-1.0, 1.0)
-
-
 class Tea(Learner):
     """Test-time energy adaptation by contrastive divergence. Yuan et al., CVPR 2024, Section 3.
 
@@ -25,8 +16,16 @@ class Tea(Learner):
     """
 
     title = "TEA"
-    Options = TeaOptions
-    options: TeaOptions
+
+    class Options(LearnerOptions):
+        langevin_steps: Annotated[int, Field(ge=0)] = 20
+        langevin_step_size: Weight = 0.1
+        langevin_noise: Weight = 0.01
+        reinit_probability: Share = 0.05
+        buffer_size: Count = 10_000
+        init_range: Annotated[tuple[float, float], Field(strict=False)] = (-1.0, 1.0)
+
+    options: Options
     requires = (Need.INPUT_GRADIENT,)
     replaces_its_tensors_in = ("buffer",)
 

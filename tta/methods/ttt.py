@@ -10,11 +10,6 @@ from tta.methods.options import Count, LearnerOptions, Share
 from tta.substitution import Substitutes
 
 
-class TttOptions(LearnerOptions):
-    views: Count = 32
-    gate_threshold: Share = 1.0  # τ: learn from images whose p(not rotated) is below it
-
-
 class Ttt(Learner):
     """Test-time training on the rotation task, in TTAB's form. Sun et al., ICML 2020, Eq. 3.
 
@@ -22,8 +17,12 @@ class Ttt(Learner):
     """
 
     title = "TTT"
-    Options = TttOptions
-    options: TttOptions
+
+    class Options(LearnerOptions):
+        views: Count = 32
+        gate_threshold: Share = 1.0  # τ: learn from images whose p(not rotated) is below it
+
+    options: Options
     defaults = {"trainable": "all"}
     requires = (Need.ROTATION_HEAD, Need.WHOLE_IMAGE, Need.PICTURES)
     mode = norms.STORED

@@ -5,10 +5,6 @@ from tta.methods.base import Learner, Need
 from tta.methods.options import LearnerOptions, Weight
 
 
-class ZeroSiamOptions(LearnerOptions):
-    predictor_pace: Weight  # the matrix's learning rate, over that of the norm layers
-
-
 class ZeroSiam(Learner):
     """Entropy behind a trained matrix, whose answers must stay near the model's own.
 
@@ -17,8 +13,11 @@ class ZeroSiam(Learner):
     """
 
     title = "ZeroSiam"
-    Options = ZeroSiamOptions
-    options: ZeroSiamOptions
+
+    class Options(LearnerOptions):
+        predictor_pace: Weight  # the matrix's learning rate, over that of the norm layers
+
+    options: Options
     defaults = {"predictor_pace": lambda s: 1.0 if s.transformer else 10.0}
     requires = (Need.CLASSIFIER, Need.WHOLE_IMAGE)
 

@@ -1,6 +1,5 @@
 """Other people's checkpoints, each with the preprocessing that it was trained with."""
 
-import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import partial
@@ -8,11 +7,12 @@ from pathlib import Path
 
 from torch import nn
 
+from tta.data.clean import how_to_install
 from tta.data.datasets import DATASETS
 from tta.data.downloads import download, require_room
 from tta.data.locate import folder_with
 from tta.errors import InputError
-from tta.files import atomic_write, cache_dir, file_hash, weight_hash
+from tta.files import atomic_write, file_hash, weight_hash
 from tta.models.architectures.backbones import from_timm
 from tta.models.architectures.deeplab import DeepLabV2
 from tta.models.architectures.preactivation import PreActivationResNet
@@ -203,6 +203,4 @@ def _how_to_get(name: str, data: Path) -> str:
             f"Download {published.url}, under its owners' terms, and save it as "
             f"{data / 'weights' / published.file}."
         )
-    where = [] if data == cache_dir() else ["--data", str(data)]
-    command = shlex.join(["tta", "data", name, *where])
-    return f"Run `{command}`, with `--from PATH` if you have a copy."
+    return how_to_install(name, data)

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.optim import SGD, AdamW, Optimizer
 from tqdm import tqdm
 
-from tta.augmentations.batches import crop_and_flip, crop_and_jitter, rotate
+from tta.augmentations.batches import crop_and_flip, crop_and_jitter, rotate, seeded_globally
 from tta.data.dataset import VOID
 from tta.data.datasets import DATASETS
 from tta.data.images import LabelledImages, to_input
@@ -36,8 +36,7 @@ from tta.substitution import substituting
 def untrained_model(recipe: Recipe, pretrained: bool = False) -> nn.Module:
     """With `pretrained`, a backbone gets its published weights, which may be a download."""
     dataset = DATASETS[recipe.dataset]
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(recipe.seed)
+    with seeded_globally(recipe.seed):
         if recipe.backbone:
             return on_backbone(recipe, pretrained and recipe.fine_tuned)
         if recipe.width:

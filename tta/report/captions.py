@@ -115,7 +115,6 @@ def _data(records: Sequence[Record]) -> str:
 
 def _cautions(run: Run) -> list[str]:
     source, facts = run.model.source, run.shift.facts
-    count = facts.test_images
     lossless = (
         facts.released_as_jpeg and run.shift.origin == "regenerated" and not run.shift.as_jpeg
     )
@@ -123,9 +122,6 @@ def _cautions(run: Run) -> list[str]:
         isinstance(source, Recipe) and source.fine_tuned
     )
     cautions = {
-        f"After {count:,} the same images come again, shuffled and corrupted anew.": (
-            bool(run.stream.passes) and run.stream.images > count
-        ),
         f"These corruptions are draw {run.shift.draw} of their random numbers.": run.shift.draw,
         "Like the released files, the corrupted images are stored as JPEG.": run.shift.as_jpeg,
         "Unlike the released files, ours are not stored as JPEG, so contrast may be milder.": (
@@ -173,8 +169,6 @@ def _streams(records: list[Record]) -> str:
         start = "one corruption after another with no reset"
     if runs[0].mixed:
         start = "with so many of each corruption mixed into one stream"
-    if stream.passes:
-        order = order.replace("pass", "sequence of passes")
     return (
         f"Each stream is one {order} over {_lengths(run.stream.images for run in runs)} images in "
         f"batches of {stream.batch_size}, {start}"

@@ -11,7 +11,6 @@ from tta.adapter.registry import METHODS
 from tta.errors import InputError
 from tta.files import COMMITTED
 from tta.report.table import Table
-from tta.report.wording import listed
 
 FORMAT = 1
 Timings = list[dict[str, Any]]
@@ -39,11 +38,11 @@ def speed_tables(path: Path | None = None, *, gpu: bool = False) -> dict[str, Ta
     path = path or COMMITTED / ("benchmark_gpu.json" if gpu else "benchmark.json")
     tables = {}
     for name, part in read_speeds(path).items():
-        title, make = _PARTS[name]
+        title, make = _PARTS.get(name, (part.get("title", name), _as_stored))
         lines, text = make(part["rows"])
         cells = pd.DataFrame.from_dict(lines, orient="index").loc[list(lines)]
         formats = dict.fromkeys(cells, "{:,.2f}") | {"ms per batch": "{:,.1f}"}
-        caption = f"{text} {_describe(part['machine'])}"
+        caption = f"{part.get('caption', text)} {_describe(part['machine'])}"
         tables[name] = Table(cells, caption, title=title, formats=formats)
     return tables
 
@@ -52,10 +51,6 @@ def _describe(machine: dict[str, Any]) -> str:
     threads = f"{machine['threads']} CPU threads" if machine["threads"] > 1 else "1 CPU thread"
     unmeasured = "" if machine["bfloat16"] else " It has no bfloat16 instructions."
     return f"{machine['device']}, {threads}, PyTorch {machine['versions']['torch']}.{unmeasured}"
-
-
-def _ratio(seconds: list[float], other: list[float]) -> float:
-    return float(np.median(np.divide(seconds, other)))
 
 
 def _steps(rows: Timings) -> tuple[Lines, str]:
@@ -78,26 +73,12 @@ def _steps(rows: Timings) -> tuple[Lines, str]:
     )
 
 
-def _interfaces(rows: Timings) -> tuple[Lines, str]:
-    lines: Lines = {what.replace("_", " "): {} for what in rows[0]["seconds"]}
-    for row in rows:
-        for line, seconds in zip(lines.values(), row["seconds"].values(), strict=True):
-            line[f"{row['side']} px, ms"] = 1000 * seconds
-            line[f"{row['side']} px, ratio"] = seconds / row["seconds"]["the plain loop"]
-    inputs = ("{network} on {images} images in batches of {batch_size}".format(**r) for r in rows)
-    return lines, (
-        "Time for each image in float32, and its ratio to that of TENT's plain loop in "
-        "channels-last. For that loop and for TENT's later batches we give the fastest batch. "
-        f"The others were timed once. The inputs are {listed(inputs)}."
-    )
-
-
 def _methods(rows: Timings) -> tuple[Lines, str]:
     tent = next(row for row in rows if row["method"] == "tent")
     lines = {
         METHODS[row["method"]].title: {
             "ms per batch": 1000 * np.median(row["seconds"]),
-            "time against TENT": _ratio(row["seconds"], tent["seconds"]),
+            "time against TENT": np.median(np.divide(row["seconds"], tent["seconds"])),
             "peak MiB": round(row["bytes"] / 2**20),
             "memory against TENT": row["bytes"] / tent["bytes"],
         }
@@ -110,52 +91,24 @@ def _methods(rows: Timings) -> tuple[Lines, str]:
     )
 
 
-def _score_matching(rows: Timings) -> tuple[Lines, str]:
-    lines = {}
-    for row in rows:
-        times, added = row["seconds"], row["added_bytes"]
-        lines[row["network"]] = {
-            "TENT, ms": 1000 * np.median(times["tent"]),
-            "by jets": _ratio(times["printed"], times["tent"]),
-            "by jets, corrected sign": _ratio(times["jets"], times["tent"]),
-            "by the definition": _ratio(times["definition"], times["tent"]),
-            **{f"MiB at {batch}": round(size / 2**20) for batch, size in added.items()},
-        }
-    return lines, (
-        "ReTTA's time against TENT's, on 64 images that are all kept, with random weights; medians "
-        f"of {len(rows[0]['seconds']['tent'])} rounds. MiB is the most that score matching adds to "
-        "the memory of DeYO with TCC, at that batch size."
-    )
-
-
-def _two_ways(rows: Timings) -> tuple[Lines, str]:
-    lines = {}
-    for row in rows:
-        (first, seconds), (second, other) = (item for item in row.items() if item[0] != "network")
-        lines[row["network"]] = {
-            f"{first}, ms": 1000 * np.median(seconds),
-            f"{second}, ms": 1000 * np.median(other),
-            f"{second} over {first}": _ratio(other, seconds),
-        }
-    return lines, f"TENT on 64 images in float32; medians of {len(seconds)} rounds."
-
-
-def _errors(row: dict[str, Any], reference: dict[str, Any]) -> dict[str, float]:
-    differences = pd.Series(row["errors"]) - pd.Series(reference["errors"])
-    return {
-        "mean error, %": pd.Series(row["errors"]).mean(),
-        f"against {reference['path'].partition(',')[0]}": differences.mean(),
-        "worst stream": differences.abs().max(),
-    }
+def _as_stored(rows: Timings) -> tuple[Lines, str]:
+    """For any other part. A row starts with its name, and each list of times becomes its median."""
+    cells = pd.json_normalize(rows)
+    cells = cells.map(lambda x: 1000 * np.median(x) if isinstance(x, list) else x)
+    return cells.set_index(cells.columns[0]).to_dict("index"), "Times are medians, in ms."
 
 
 def _sweep(rows: Timings) -> tuple[Lines, str]:
-    plain = rows[0]
-    lines = {
-        row["path"]: {"seconds": row["seconds"], "speed-up": plain["seconds"] / row["seconds"]}
-        | _errors(row, plain)
-        for row in rows
-    }
+    plain, lines = rows[0], {}
+    for row in rows:
+        differences = pd.Series(row["errors"]) - pd.Series(plain["errors"])
+        lines[row["path"]] = {
+            "seconds": row["seconds"],
+            "speed-up": plain["seconds"] / row["seconds"],
+            "mean error, %": pd.Series(row["errors"]).mean(),
+            "against plain": differences.mean(),
+            "worst stream": differences.abs().max(),
+        }
     return lines, (
         f"AEA with {plain['network']} on {len(plain['errors'])} corruptions of {plain['images']:,} "
         "images each. The plain loop is one process with every thread; ours has several "
@@ -164,26 +117,8 @@ def _sweep(rows: Timings) -> tuple[Lines, str]:
     )
 
 
-def _precision(rows: Timings) -> tuple[Lines, str]:
-    lines = {
-        (row["network"], METHODS[row["method"]].title): _errors(row, exact)
-        for exact, row in zip(rows[::2], rows[1::2], strict=True)
-    }
-    devices = (f"{row['path']} on {row['device']}" for row in rows)
-    return lines, (
-        f"In bfloat16, on {len(rows[0]['errors'])} corruptions of {rows[0]['images']:,} ImageNet "
-        "images each, with one seed. The last two columns are differences in error, in points. "
-        f"The runs are in {listed(devices)}. This table was put together on"
-    )
-
-
 _PARTS = {
     "steps": ("Time of one step", _steps),
-    "interfaces": ("Time of each interface", _interfaces),
     "methods": ("Each method's time and memory", _methods),
-    "score_matching": ("The cost of score matching", _score_matching),
-    "checks": ("The cost of the checks", _two_ways),
-    "fused_norm": ("A fused norm layer", _two_ways),  # stored files have it
     "sweep": ("Time and error of a whole sweep", _sweep),
-    "precision": ("Error in each precision", _precision),
 }

@@ -1,19 +1,17 @@
-"""What a method computes on a tiny fixed input, by which a record notices that it has changed.
+"""Whether records still describe the methods and the weights that are here now.
 
-A hash cannot see an edit to the library, or a value that comes from outside.
+A hash cannot see an edit to the library, or a value that comes from outside. So a record keeps its
+method's *behaviour*: what it computed on a tiny fixed input.
 """
 
 import contextlib
-import functools
 import io
 import json
 import math
 import random
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -21,12 +19,14 @@ from torch import Tensor, nn
 
 from tta.adapter.adapter import Adapter
 from tta.adapter.contract import resumes
+from tta.augmentations.batches import seeded_globally
+from tta.errors import InputError, note
 from tta.files import short_hash
+from tta.models.recipes import Recipe, WeightFile
+from tta.runs.record import Record
 from tta.runs.run import Run
+from tta.runs.workspace import Workspace
 from tta.workers import torch_threads
-
-RELEASED = Path(__file__).with_name("behaviour.json")
-"""For the records that hold none of their own."""
 
 _RATE = 0.01  # the same for all, and high enough for any term to show within three steps
 _TOLERANCE = 1e-6  # it is computed in float64
@@ -99,23 +99,16 @@ def alike(first: list[float], second: list[float]) -> bool:
     return bool(np.allclose(first, second, rtol=_TOLERANCE, atol=0))
 
 
-@functools.cache
-def released() -> dict[str, dict[str, Any]]:
-    """Their `behaviours` by name, and the `versions` with which those were taken."""
-    return json.loads(RELEASED.read_bytes())
-
-
 @contextlib.contextmanager
 def _apart_from_the_caller() -> Iterator[None]:
     """With the global generators seeded, and no output; afterwards, all is as it was."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     with (
-        torch.random.fork_rng(devices=[]),
+        seeded_globally(0),
         torch_threads(1),  # on tensors this small, threads mostly wait for each other
         warnings.catch_warnings(action="ignore"),
         contextlib.redirect_stdout(io.StringIO()),
     ):
-        torch.default_generator.manual_seed(0)
         random.seed(0)
         np.random.seed(0)
         try:
@@ -123,3 +116,51 @@ def _apart_from_the_caller() -> Iterator[None]:
         finally:
             random.setstate(python_state)
             np.random.set_state(numpy_state)
+
+
+def check_records(records: Mapping[Run, Record], workspace: Workspace) -> None:
+    _require_same_behaviour(records)
+    _warn_of_other_weights(records, workspace)
+
+
+def _require_same_behaviour(records: Mapping[Run, Record]) -> None:
+    now: dict[str, list[float] | None] = {}
+    for run, record in records.items():
+        if not (then := record.behaviour):
+            continue
+        if (name := name_of(run)) not in now:
+            now[name] = behaviour_of(run)
+        if (found := now[name]) and alike(found, then):
+            continue
+        problem = f"{run.method.name} no longer behaves as it did for the record of {run}."
+        if run.method.fingerprint:
+            raise InputError(
+                f"{problem} It may read a value from outside, such as a file or an environment "
+                "variable. Pass that as an option or by functools.partial, or redo its runs with "
+                "fresh=True."
+            )
+        if not _same_libraries(record):  # their random draws and image filters may differ
+            note(f"Warning: {problem} That may come from another version of PyTorch or NumPy.")
+            return
+        raise InputError(
+            f"{problem} Undo the change to the library; or raise the method's `revision`, which "
+            "retires its records; or redo them with --fresh."
+        )
+
+
+def _same_libraries(record: Record) -> bool:
+    versions = record.provenance.versions
+    here = {"torch": str(torch.__version__), "numpy": np.__version__}
+    return all(versions.get(name, "").split("+")[0] == x.split("+")[0] for name, x in here.items())
+
+
+def _warn_of_other_weights(records: Mapping[Run, Record], workspace: Workspace) -> None:
+    used = {(run.model.name, r.provenance.weights): run.model for run, r in records.items()}
+    for (name, weights), model in used.items():
+        if not isinstance(model.source, Recipe | WeightFile):
+            continue
+        if (here := workspace.weights_here(model)) and here != weights:
+            note(
+                f"Warning: the records of {name} come from the weights {weights}, and its "
+                f"checkpoint here has {here}. Restore the checkpoint, or redo them with --fresh."
+            )

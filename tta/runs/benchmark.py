@@ -14,8 +14,7 @@ from tta.adapter.normalisation import carried_by
 from tta.data.corruptions import CORRUPTIONS, HELD_OUT
 from tta.data.dataset import Dataset
 from tta.data.datasets import DATASETS
-from tta.data.own_folder import OwnFolder
-from tta.data.shifts import CLEAN, MIXED, Origin, Shift
+from tta.data.shifts import CLEAN, MIXED, Origin, OwnFolder, Shift
 from tta.data.streams import Order, Stream
 from tta.errors import InputError, explain, require_known
 from tta.inputs import benchmark_folder
@@ -49,7 +48,6 @@ class Benchmark(Frozen):
     concentration: PositiveFloat | None = None  # δ of the order "dirichlet"
     class_shares: dict[NonNegativeInt, PositiveFloat] | None = None  # by class; no others come
     among_present: bool = False  # the model chooses only among those classes
-    passes: PositiveInt | None = None  # over a small test set, corrupted anew for each
     as_jpeg: bool = False  # regenerated images are stored as the released ones were
     draw: PositiveInt = 1  # another number corrupts the same images with other random numbers
     continual: bool = False  # the corruptions follow one another, with no reset
@@ -89,11 +87,7 @@ class Benchmark(Frozen):
             changes["model"] = resolve(changes["model"])
         if "dataset" in changes and _is_folder(changes["dataset"]):
             root = Path(changes["dataset"]).expanduser().absolute()
-            whole = {
-                "images": benchmark_folder.count(root),
-                "origin": "regenerated",
-                "passes": None,
-            }
+            whole = {"images": benchmark_folder.count(root), "origin": "regenerated"}
             changes = whole | changes | {"dataset": root, "whole_folder": "images" not in changes}
         elif changes.keys() & {"dataset", "images"}:
             changes["whole_folder"] = False
@@ -274,15 +268,15 @@ class Benchmark(Frozen):
         """What a tuned rate holds for: the model, the kind of stream, and the method's setting."""
         others = {name: x for name, x in options.items() if name != "lr"}
         run = self.replace(seeds=[0], probe=None).runs(method, **others)[0]
-        stream = dataclasses.replace(run.stream, images=0, passes=None)
+        stream = dataclasses.replace(run.stream, images=0)
         kind = (self.continual, self.gradual, self.mixed, self.severity, self.among_present)
         return run.model.source, run.shift.dataset, stream, kind, run.method.model_dump()
 
     def _stream(self, subject: "_Subject", offline: bool) -> Stream:
-        available = subject.facts.test_images * (self.passes or 1)
+        available = subject.facts.test_images
         images = min(self.images, available) if subject.folder else self.images
         if self.whole_folder:
-            images = subject.facts.test_images
+            images = available
         if beyond := [k for k in self.class_shares or () if k >= subject.facts.classes]:
             raise InputError(
                 f"class_shares has the class {beyond[0]}. Give 0 to {subject.facts.classes - 1}."
@@ -291,7 +285,7 @@ class Benchmark(Frozen):
         dirichlet = self.order == "dirichlet"
         concentration = (self.concentration or _USUAL_CONCENTRATION) if dirichlet else None
         batch_size = images if offline else self.batch_size
-        stream = Stream(images, batch_size, self.order, self.passes, concentration, shares)
+        stream = Stream(images, batch_size, self.order, concentration, shares)
         stream.require(available, subject.facts.classes)
         return stream
 
@@ -311,7 +305,6 @@ class Benchmark(Frozen):
             label,
             self.severity,
             self.origin,
-            passes=self.passes,
             resized=(self.protocol == "ttab" and subject.facts.cropped_by_ttab) or None,
             as_jpeg=(self.as_jpeg and self.origin == "regenerated") or None,
             folder=subject.folder,

@@ -14,13 +14,11 @@ from tta.data.streams import Batch
 from tta.hardware import choose_device, choose_precision, exact_arithmetic
 from tta.models.checkpoints import SourceModel
 from tta.runs.behaviour import behaviour_of
-from tta.runs.probing import Prober
+from tta.runs.probes import Prober
 from tta.runs.progress import Progress
-from tta.runs.provenance import environment
-from tta.runs.record import Provenance, Record
+from tta.runs.record import Provenance, Record, environment
 from tta.runs.run import Run
-from tta.runs.scoring import Scores, take_step
-from tta.runs.segmentation import PixelScores
+from tta.runs.scoring import PixelScores, Scores, take_step
 from tta.runs.workspace import Workspace
 
 _CLEAN_IMAGES = 2000  # EATA's count
@@ -66,25 +64,18 @@ def execute(run: Run, workspace: Workspace, deadline: float = math.inf) -> Recor
                 progress.save_if_due(deadline)
             prober.measure(len(scores.rows))
 
+    cudnn = f"deterministic, {'with' if precision == 'bfloat16' else 'without'} TF32"
+    where = environment(device, precision)
+    where["cudnn"] = cudnn if device.type == "cuda" else None
     return Record(
         run=run,
         diverged=diverged,
-        provenance=_provenance(source, device, precision),
+        provenance=Provenance(weights=source.weights, clean_error=source.clean_error, **where),
         batches=scores.columns,
         probed=prober.probed or None,
         probed_without=prober.without or None,
         pictures=_pictures(run, workspace, pixels) if pixels and not diverged else None,
         behaviour=progress.behaviour,
-    )
-
-
-def _provenance(source: SourceModel, device: torch.device, precision: str) -> Provenance:
-    cudnn = f"deterministic, {'with' if precision == 'bfloat16' else 'without'} TF32"
-    return Provenance(
-        weights=source.weights,
-        clean_error=source.clean_error,
-        cudnn=cudnn if device.type == "cuda" else None,
-        **environment(device, precision),
     )
 
 

@@ -54,14 +54,11 @@ def named_model(name: str) -> tuple[ModelSpec, Shape]:
 
 def preprocessing_of(name: str) -> Mapping[str, Any]:
     """What a named model's weights carry, known without loading them."""
+    import timm
+
     source = named_model(name)[0].source
-    return _timm_config(source.timm_name) if isinstance(source, Pretrained) else {}
-
-
-@functools.cache
-def _timm_config(name: str) -> Mapping[str, Any]:
-    with torch.random.fork_rng(devices=[]):
-        return carried_by(from_timm(name, pretrained=False))
+    config = isinstance(source, Pretrained) and timm.get_pretrained_cfg(source.timm_name)
+    return config.to_dict() if config else {}
 
 
 @functools.cache

@@ -13,7 +13,7 @@ from tta.adapter.saved_state import require_whole, sealed
 from tta.errors import InputError, note
 from tta.files import atomic_write, exclusive
 from tta.runs.behaviour import alike, resumes_exactly
-from tta.runs.probing import Prober
+from tta.runs.probes import Prober
 from tta.runs.scoring import Scores
 
 SAVE_EVERY = 300.0  # seconds

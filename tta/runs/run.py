@@ -127,21 +127,17 @@ class Run(Frozen):
         dataset = self.shift.facts
         return self.stream.images / dataset.domains.get(self.shift.corruption, dataset.test_images)
 
-    @property
+    @cached_property
     def key(self) -> str:
         """The hash that names its record.
 
         Values of None are left out, so a new field or option that defaults to None keeps old keys.
         """
-        return self._key
-
-    @cached_property
-    def _key(self) -> str:
         return short_hash(_as_text(self))
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         copy = super().model_copy(update=update, deep=deep)
-        vars(copy).pop("_key", None)  # the copy may differ
+        vars(copy).pop("key", None)  # the copy may differ
         return copy
 
     @property

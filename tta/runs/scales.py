@@ -12,287 +12,176 @@ SCALES = ("smoke", "reduced", "paper")
 _FOUR = tuple(family[0] for family in FAMILIES.values())
 
 _ONE_SEED = (2022,)
+_IMAGENET_SAMPLE = {"dataset": "imagenet_5579", "images": 5579, "seeds": _ONE_SEED, "as_jpeg": True}
+_AEAS_RESNET20, _RESNET56 = "resnet20_cifar10_aea", "resnet56_cifar100_chenyaofo"
+_MEMOS_RESNET26, _GROUP_NORM_TOY = "resnet26_gn_cifar10_memo", "resnet8_gn_digits"
+_RESNET50, _RESNET50_GN = "resnet50_imagenet", "resnet50_gn_imagenet"
+_VIT_AS_SAR, _VIT_TOY = "vit_base_imagenet_as_sar", "vit_digits"
+
 Scales = dict[str, Benchmark]
 
 
-def _on_digits(model: str = "resnet8_digits", **settings: Any) -> Benchmark:
-    usual: dict[str, Any] = {"protocol": "ttab", "images": 192, "seeds": (0, 1)}
-    return Benchmark(model=model, dataset="digits", origin="regenerated", **usual | settings)
-
-
-def _regenerated(model: str, dataset: str, **settings: Any) -> Benchmark:
-    usual: dict[str, Any] = {"protocol": "ttab", "images": 10_000}
-    return Benchmark(model=model, dataset=dataset, origin="regenerated", **usual | settings)
-
-
-def _released(model: str, dataset: str, **settings: Any) -> Benchmark:
-    usual: dict[str, Any] = {"protocol": "ttab", "images": DATASETS[dataset].test_images}
-    return Benchmark(model=model, dataset=dataset, origin="released", **usual | settings)
-
-
-def _on_imagenet_sample(model: str, **settings: Any) -> Benchmark:
-    sample: dict[str, Any] = {"images": 5579, "seeds": _ONE_SEED, "as_jpeg": True}
-    return _regenerated(model, "imagenet_5579", **sample | settings)
-
-
-def _cifar_c(dataset: str) -> Scales:
-    return {
-        "smoke": _on_digits(),
-        "reduced": _regenerated(f"resnet26_{dataset}", dataset),
-        "paper": _released(f"resnet26_{dataset}_full", dataset),
-    }
-
-
-def _on_checkpoint(model: str, dataset: str, smoke: str = "resnet8_digits") -> Scales:
-    """As `_cifar_c`, with a network that other people trained."""
-    return {
-        "smoke": _on_digits(smoke),
-        "reduced": _regenerated(model, dataset, stands_in_for="ResNet-26"),
-        "paper": _released(model, dataset, stands_in_for="ResNet-26"),
-    }
-
-
-def _continual() -> Scales:
-    as_in_cotta: dict[str, Any] = {"protocol": "continual", "continual": True, "order": "stored"}
-    few_views = {"cotta": {"views": 8}}
-    return {
-        "smoke": _on_digits(images=64, batch_size=32, options=few_views, **as_in_cotta),
-        "reduced": _regenerated(
-            "resnet26_cifar100",
-            "cifar100",
-            images=2000,
-            batch_size=200,
-            options=few_views,
-            **as_in_cotta,
-        ),
-        "paper": _released("resnext29_cifar100", "cifar100", batch_size=200, **as_in_cotta),
-    }
-
-
-def _sorted_by_class() -> Scales:
-    """As in the benchmark of Marsden, Döbler and Yang, who call this stream "correlated"."""
-    as_theirs: dict[str, Any] = {"protocol": "continual", "continual": True, "order": "by_class"}
-    memo = "resnet26_gn_cifar10_memo"
-    return {
-        "smoke": _on_digits("resnet8_gn_digits", images=64, batch_size=32, **as_theirs),
-        "reduced": _regenerated(memo, "cifar10", batch_size=200, **as_theirs),
-        "paper": _released(memo, "cifar10", batch_size=200, **as_theirs),
-    }
-
-
-# ReTTA's stand-ins take the standard protocol, whose thresholds follow the class count.
-_RETTA_ON_DIGITS: dict[str, Any] = {"protocol": "standard", "options": {"memo": {"views": 4}}}
-
-
-def _label_shift(
-    smoke: str, reduced: str, paper: str, lr: float, dataset: str = "cifar100", images: int = 10_000
+def _scales(
+    dataset: str, theirs: str, ours: str = "", toy: str = "resnet8_digits", /, **settings: Any
 ) -> Scales:
-    """The stand-in learns at the published rate `lr`, on which a collapse depends.
+    """One experiment with the paper's network, with our stand-in if it needs one, and with a toy.
 
-    As in the paper, a class lasts 100 images. CIFAR-10 has more of each, so its classes return.
+    `settings` hold at every scale, except for those that are given under the name of one.
     """
-    learners = ("tent", "eata", "sar", "deyo", "aea", "retta", "memo", "tea")
-    rates = {name: {"lr": lr} for name in learners}
-    order = "blocks" if dataset == "cifar10" else "by_class"
-    return {
-        "smoke": _on_digits(smoke, order="by_class", **_RETTA_ON_DIGITS),
-        "reduced": _regenerated(
-            reduced, dataset, protocol="standard", images=images, order=order, options=rates
-        ),
-        "paper": _released(
-            paper, "imagenet", protocol="imagenet", order="sampled_by_class", images=100_000
-        ),
+    own = {scale: settings.pop(scale, {}) for scale in SCALES}
+    whole = {"dataset": dataset, "images": DATASETS[dataset].test_images}
+    usual: dict[str, dict[str, Any]] = {
+        "smoke": {"model": toy, "dataset": "digits", "images": 192, "seeds": (0, 1)},
+        "reduced": {"model": ours or theirs}
+        | (_IMAGENET_SAMPLE if dataset == "imagenet" else whole),
+        "paper": {"model": theirs, "origin": "released"} | whole,
     }
+    shared = {"origin": "regenerated", "protocol": "ttab"} | settings
+    return {scale: Benchmark(**shared | usual[scale] | own[scale]) for scale in SCALES}
 
 
-def _mild(model: str) -> Scales:
-    return {
-        "smoke": _on_digits(**_RETTA_ON_DIGITS),
-        "reduced": _regenerated(model, "cifar100", protocol="standard"),
-        "paper": _released("resnet50_imagenet", "imagenet", protocol="imagenet"),
-    }
-
-
-def _lifelong() -> Scales:
-    """With EATA's penalty on forgetting, which the standard protocol leaves off."""
-    on_eata = {"eata": {"fisher_weight": 1.0}, "retta": {"base": "eata", "fisher_weight": 1.0}}
-    small: dict[str, Any] = {"protocol": "standard", "continual": True, "options": on_eata}
-    published: dict[str, Any] = {"continual": True, "options": {"retta": {"base": "eata"}}}
-    return {
-        "smoke": _on_digits(**small),
-        "reduced": _regenerated("resnet26_cifar100", "cifar100", **small),
-        "paper": _released("resnet50_imagenet", "imagenet", protocol="imagenet", **published),
-    }
-
-
-def _at_defaults(smoke: str, reduced: str, paper: str, dataset: str) -> Scales:
-    """As a user of `tta.adapt` meets the methods: with no option given, and with its warnings."""
-    as_met: dict[str, Any] = {"protocol": "standard", "watched": True}
-    return {
-        "smoke": _on_digits(smoke, **as_met),
-        "reduced": _regenerated(reduced, dataset, **as_met),
-        "paper": _released(paper, dataset, **as_met),
-    }
-
-
-def _at_defaults_on_imagenet(smoke: str, model: str) -> Scales:
-    scales = _at_defaults(smoke, model, model, "imagenet")
-    sample = {"dataset": "imagenet_5579", "images": 5579, "as_jpeg": True}
-    return scales | {"reduced": scales["reduced"].model_copy(update=sample)}
-
-
-_RATES_ON_IMAGENET = {
-    name: {"lr": 2.5e-4} for name in ("tent", "shot", "conjugate_pl", "sar", "aea")
-}
-
-
-def _imagenet(smoke: Benchmark, model: str, images: int = 50_000, **settings: Any) -> Scales:
-    """`images` is the paper's number. Our sample has fewer than any of those."""
-    return {
-        "smoke": smoke,
-        "reduced": _on_imagenet_sample(model, protocol=smoke.protocol, **settings),
-        "paper": _released(model, "imagenet", protocol=smoke.protocol, images=images, **settings),
-    }
+def _with_no_reset(dataset: str, *models: str, order: str, **reduced: Any) -> Scales:
+    """As in CoTTA's benchmark, and in that of Marsden, Döbler and Yang."""
+    short = {"images": 64, "batch_size": 32, "options": reduced.get("options", {})}
+    as_theirs = {"protocol": "continual", "continual": True, "order": order, "batch_size": 200}
+    return _scales(dataset, *models, smoke=short, reduced=reduced, **as_theirs)
 
 
 def _imagenet_in_ttab(smoke: int, paper: int) -> Scales:
     """With so many images at those scales."""
-    digits = _on_digits(images=smoke, as_jpeg=True)
-    return _imagenet(digits, "resnet50_imagenet", paper, options=_RATES_ON_IMAGENET)
+    rates = {name: {"lr": 2.5e-4} for name in ("tent", "shot", "conjugate_pl", "sar", "aea")}
+    on_digits = {"images": smoke, "as_jpeg": True, "options": {}}
+    return _scales("imagenet", _RESNET50, options=rates, smoke=on_digits, paper={"images": paper})
 
 
-def _fine_tuned(model: str, dataset: str, smoke: str, network: str, /, **reduced: Any) -> Scales:
-    """`reduced` has changes to that scale alone."""
-    theirs = f"{network} of an unpublished recipe"
-    usual: dict[str, Any] = {"model": model, "images": 2560, "stands_in_for": theirs}
-    return {
-        "smoke": _on_digits(smoke),
-        "reduced": _regenerated(dataset=dataset, **usual | reduced),
-        "paper": _released(f"{model}_full", dataset, stands_in_for=theirs),
-    }
+def _tinyimagenet(ours: str, **reduced: Any) -> Scales:
+    model, unknown = "tuned_resnet50_tinyimagenet_full", "ResNet-50 of an unpublished recipe"
+    return _scales("tinyimagenet", model, ours, stands_in_for=unknown, reduced=reduced)
 
 
-def _tinyimagenet(**reduced: Any) -> Scales:
-    return _fine_tuned(
-        "tuned_resnet50_tinyimagenet", "tinyimagenet", "resnet8_digits", "ResNet-50", **reduced
-    )
-
-
-def _vit_small(**reduced: Any) -> Scales:
-    return _fine_tuned("tuned_vit_small_cifar10", "cifar10", "vit_digits", "ViT-S/16", **reduced)
+def _vit_small(ours: str, **reduced: Any) -> Scales:
+    model, unknown = "tuned_vit_small_cifar10_full", "ViT-S/16 of an unpublished recipe"
+    return _scales("cifar10", model, ours, _VIT_TOY, stands_in_for=unknown, reduced=reduced)
 
 
 def _pacs(source: str) -> Scales:
     """At `smoke` scale four corruptions play the styles."""
     styles = DATASETS["pacs"].domains
     targets = {style: c for style, c in zip(styles, _FOUR, strict=True) if style != source}
-    return {
-        "smoke": _on_digits(corruptions=tuple(targets.values())),
-        "reduced": _released(f"tuned_resnet18_{source}", "pacs", corruptions=tuple(targets)),
-        "paper": _released(f"tuned_resnet50_{source}", "pacs", corruptions=tuple(targets)),
-    }
+    models = f"tuned_resnet50_{source}", f"tuned_resnet18_{source}"
+    on_digits = {"corruptions": tuple(targets.values()), "origin": "regenerated"}
+    return _scales("pacs", *models, origin="released", corruptions=tuple(targets), smoke=on_digits)
 
 
-def _natural_shift(model: str, dataset: str) -> Scales:
-    """Two CPU cores cannot afford these, and no stand-in would be the same shift."""
-    domains = tuple(DATASETS[dataset].domains)
-    return {
-        "smoke": _on_digits(corruptions=_FOUR[:1], **_RETTA_ON_DIGITS),
-        "paper": _released(model, dataset, protocol="imagenet", corruptions=domains),
-    }
-
-
-def _frames(model: str, dataset: str, corruptions: tuple[str, ...] = ()) -> Benchmark:
+def _segmentation(ours: str) -> Scales:
     """Frames come in time order and nothing is drawn at random, so one seed is all there is."""
-    return Benchmark(
-        model=model,
-        dataset=dataset,
-        origin="regenerated" if corruptions else "released",
-        protocol="oasis",
-        images=DATASETS[dataset].test_images,
-        batch_size=1,
-        corruptions=(*DATASETS[dataset].domains, *corruptions),
-        seeds=_ONE_SEED,
-        order="stored",
+
+    def frames(dataset: str, corruptions: tuple[str, ...] = ()) -> dict[str, Any]:
+        facts = DATASETS[dataset]
+        whole = {"dataset": dataset, "images": facts.test_images, "seeds": _ONE_SEED}
+        return whole | {"corruptions": (*facts.domains, *corruptions)}
+
+    own = {"smoke": frames("digit_scenes", _FOUR[:2]), "reduced": frames("camvid", _FOUR)}
+    as_theirs = {"protocol": "oasis", "batch_size": 1, "order": "stored"}
+    models = "deeplab_gta5", ours, "segmenter_digits"
+    return _scales("cityscapes", *models, paper=frames("cityscapes"), **own, **as_theirs)
+
+
+# ReTTA's stand-ins take the standard protocol, whose thresholds follow the class count.
+_RETTA_ON_DIGITS = {"protocol": "standard", "options": {"memo": {"views": 4}}}
+_RETTA_ON_IMAGENET = {"protocol": "imagenet", "dataset": "imagenet", "images": 50_000}
+
+
+def _mild(ours: str) -> Scales:
+    own = {"smoke": _RETTA_ON_DIGITS, "paper": _RETTA_ON_IMAGENET}
+    return _scales("cifar100", _RESNET50, ours, protocol="standard", **own)
+
+
+def _lifelong() -> Scales:
+    """With EATA's penalty on forgetting, which the standard protocol leaves off."""
+    on_eata = {"eata": {"fisher_weight": 1.0}, "retta": {"base": "eata", "fisher_weight": 1.0}}
+    settings = {"protocol": "standard", "continual": True, "options": on_eata}
+    paper = _RETTA_ON_IMAGENET | {"options": {"retta": {"base": "eata"}}}
+    return _scales("cifar100", _RESNET50, "resnet26_cifar100", paper=paper, **settings)
+
+
+def _label_shift(dataset: str, theirs: str, ours: str, **reduced: Any) -> Scales:
+    """The stand-in learns at the published rate, on which a collapse depends.
+
+    As in the paper, a class lasts 100 images. CIFAR-10 has more of each, so its classes return.
+    """
+    toy, lr = (_VIT_TOY, 1e-3) if theirs == _VIT_AS_SAR else (_GROUP_NORM_TOY, 2.5e-4)
+    learners = ("tent", "eata", "sar", "deyo", "aea", "retta", "memo", "tea")
+    reduced |= {"protocol": "standard", "options": {name: {"lr": lr} for name in learners}}
+    paper = _RETTA_ON_IMAGENET | {"order": "sampled_by_class", "images": 100_000}
+    own = {"smoke": _RETTA_ON_DIGITS, "reduced": reduced, "paper": paper}
+    return _scales(dataset, theirs, ours, toy, order="by_class", **own)
+
+
+def _natural_shift(dataset: str, model: str) -> Scales:
+    """Two CPU cores cannot afford these, and no stand-in would be the same shift."""
+    paper = {"protocol": "imagenet", "corruptions": tuple(DATASETS[dataset].domains)}
+    scales = _scales(
+        dataset, model, smoke=_RETTA_ON_DIGITS | {"corruptions": _FOUR[:1]}, paper=paper
     )
+    del scales["reduced"]
+    return scales
 
 
-def _segmentation(stand_in: str) -> Scales:
-    return {
-        "smoke": _frames("segmenter_digits", "digit_scenes", _FOUR[:2]),
-        "reduced": _frames(stand_in, "camvid", _FOUR),
-        "paper": _frames("deeplab_gta5", "cityscapes"),
-    }
-
+# For other people's networks, which no paper has.
+_IN_ITS_PLACE: dict[str, Any] = {"stands_in_for": "ResNet-26"}
 
 BENCHMARKS: dict[str, Scales] = {
-    "cifar10_c": _cifar_c("cifar10"),
-    "cifar100_c": _cifar_c("cifar100"),
-    "cifar10_c_full_training": _cifar_c("cifar10")
-    | {"reduced": _regenerated("resnet26_cifar10_full", "cifar10")},
-    "cifar10_c_resnet20": _on_checkpoint("resnet20_cifar10_aea", "cifar10"),
-    "cifar10_c_group_norm": _on_checkpoint(
-        "resnet26_gn_cifar10_memo", "cifar10", "resnet8_gn_digits"
+    "cifar10_c": _scales("cifar10", "resnet26_cifar10_full", "resnet26_cifar10"),
+    "cifar100_c": _scales("cifar100", "resnet26_cifar100_full", "resnet26_cifar100"),
+    "cifar10_c_full_training": _scales("cifar10", "resnet26_cifar10_full"),
+    "cifar10_c_resnet20": _scales("cifar10", _AEAS_RESNET20, **_IN_ITS_PLACE),
+    "cifar10_c_group_norm": _scales(
+        "cifar10", _MEMOS_RESNET26, "", _GROUP_NORM_TOY, **_IN_ITS_PLACE
     ),
-    "cifar100_c_resnet56": _on_checkpoint("resnet56_cifar100_chenyaofo", "cifar100"),
-    "continual_cifar100_c": _continual(),
-    "sorted_cifar10_c": _sorted_by_class(),
-    "imagenet_c": _imagenet(_on_digits(protocol="imagenet"), "resnet50_imagenet"),
+    "cifar100_c_resnet56": _scales("cifar100", _RESNET56, **_IN_ITS_PLACE),
+    "cifar100_c_group_norm": _scales("cifar100", "resnet26_gn_cifar100", "", _GROUP_NORM_TOY),
+    "continual_cifar100_c": _with_no_reset(
+        "cifar100",
+        "resnext29_cifar100",
+        "resnet26_cifar100",
+        order="stored",
+        images=2000,
+        options={"cotta": {"views": 8}},
+    ),
+    "sorted_cifar10_c": _with_no_reset(
+        "cifar10", _MEMOS_RESNET26, "", _GROUP_NORM_TOY, order="by_class"
+    ),
+    "imagenet_c": _scales("imagenet", _RESNET50, protocol="imagenet"),
     "imagenet_c_in_ttab": _imagenet_in_ttab(192, 50_000),
     "imagenet_c_in_ttab_short": _imagenet_in_ttab(128, 10_000),
-    "tinyimagenet_c": _tinyimagenet(),
+    "tinyimagenet_c": _tinyimagenet("tuned_resnet50_tinyimagenet", images=2560),
     "tinyimagenet_c_as_jpeg": _tinyimagenet(
-        model="tuned_resnet50_tinyimagenet_second", images=5120, as_jpeg=True
+        "tuned_resnet50_tinyimagenet_second", images=5120, as_jpeg=True
     ),
-    "vit_cifar10_c": _vit_small(),
-    "vit_cifar10_c_96px": _vit_small(model="tuned_vit_small_cifar10_96px", images=5120),
-    "vit_imagenet_c": _imagenet(_on_digits("vit_digits", images=128), "vit_base_imagenet"),
-    "vit_imagenet_c_as_sar": _imagenet(
-        _on_digits("vit_digits", images=128), "vit_base_imagenet_as_sar"
-    ),
+    "vit_cifar10_c": _vit_small("tuned_vit_small_cifar10", images=2560),
+    "vit_cifar10_c_96px": _vit_small("tuned_vit_small_cifar10_96px", images=5120),
+    "vit_imagenet_c": _scales("imagenet", "vit_base_imagenet", "", _VIT_TOY, smoke={"images": 128}),
+    "vit_imagenet_c_as_sar": _scales("imagenet", _VIT_AS_SAR, "", _VIT_TOY, smoke={"images": 128}),
+    "vit_tiny_imagenet_c": _scales("imagenet", "vit_tiny_imagenet", "", _VIT_TOY),
     **{f"pacs_from_{source}": _pacs(source) for source in DATASETS["pacs"].domains},
     "segmentation": _segmentation("tuned_segmenter_camvid"),
     "segmentation_balanced": _segmentation("tuned_segmenter_camvid_balanced"),
     "mild": _mild("resnet26_cifar100"),
-    "mild_resnet56": _mild("resnet56_cifar100_chenyaofo"),
+    "mild_resnet56": _mild(_RESNET56),
     "lifelong": _lifelong(),
-    "label_shift_gn": _label_shift(
-        "resnet8_gn_digits", "resnet26_gn_cifar100", "resnet50_gn_imagenet", lr=2.5e-4
-    ),
+    "label_shift_gn": _label_shift("cifar100", _RESNET50_GN, "resnet26_gn_cifar100"),
     "label_shift_gn_cifar10": _label_shift(
-        "resnet8_gn_digits",
-        "resnet26_gn_cifar10_memo",
-        "resnet50_gn_imagenet",
-        lr=2.5e-4,
-        dataset="cifar10",
+        "cifar10", _RESNET50_GN, _MEMOS_RESNET26, order="blocks"
     ),
-    "label_shift_vit": _label_shift(
-        "vit_digits", "vit_cifar100", "vit_base_imagenet_as_sar", lr=1e-3
-    ),
+    "label_shift_vit": _label_shift("cifar100", _VIT_AS_SAR, "vit_cifar100"),
     "label_shift_vit_pretrained": _label_shift(
-        "vit_digits", "tuned_vit_tiny_cifar100", "vit_base_imagenet_as_sar", lr=1e-3, images=5120
+        "cifar100", _VIT_AS_SAR, "tuned_vit_tiny_cifar100", images=5120
     ),
-    "defaults_bn": _at_defaults(
-        "resnet8_digits", "resnet26_cifar10", "resnet26_cifar10_full", "cifar10"
-    ),
-    "defaults_gn": _at_defaults(
-        "resnet8_gn_digits", "resnet26_gn_cifar10_memo", "resnet26_gn_cifar10_memo", "cifar10"
-    ),
-    "defaults_bn_cifar100": _at_defaults(
-        "resnet8_digits", "resnet26_cifar100", "resnet26_cifar100_full", "cifar100"
-    ),
-    "defaults_gn_cifar100": _at_defaults(
-        "resnet8_gn_digits", "resnet26_gn_cifar100", "resnet26_gn_cifar100", "cifar100"
-    ),
-    "defaults_resnet56": _at_defaults(
-        "resnet8_digits", "resnet56_cifar100_chenyaofo", "resnet56_cifar100_chenyaofo", "cifar100"
-    ),
-    "defaults_resnet50": _at_defaults_on_imagenet("resnet8_digits", "resnet50_imagenet"),
-    "defaults_vit": _at_defaults_on_imagenet("vit_digits", "vit_tiny_imagenet"),
-    "imagenet_r_gn": _natural_shift("resnet50_gn_imagenet", "imagenet_r"),
-    "imagenet_r_vit": _natural_shift("vit_base_imagenet_as_sar", "imagenet_r"),
-    "imagenet_v2": _natural_shift("resnet50_imagenet", "imagenet_v2"),
-    "imagenet_sketch": _natural_shift("resnet50_imagenet", "imagenet_sketch"),
+    "imagenet_r_gn": _natural_shift("imagenet_r", _RESNET50_GN),
+    "imagenet_r_vit": _natural_shift("imagenet_r", _VIT_AS_SAR),
+    "imagenet_v2": _natural_shift("imagenet_v2", _RESNET50),
+    "imagenet_sketch": _natural_shift("imagenet_sketch", _RESNET50),
 }
 
 _GAUSSIAN = {"corruptions": ("gaussian_noise",)}

@@ -1,19 +1,22 @@
 """A method's answers against the labels: the figures that a record keeps for each batch."""
 
+import base64
+import io
 import math
-import time
 from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 from torch import Tensor
 
 from tta.adapter.adapter import Adapter
 from tta.data.dataset import VOID
+from tta.data.images import Pixels
 from tta.errors import InputError
+from tta.hardware import timed
 from tta.losses import energy, entropy
 from tta.models.architectures.backbones import upsampled
-from tta.runs.segmentation import PixelScores
 
 Columns = dict[str, list[int | float | None]]
 
@@ -22,6 +25,53 @@ _SIGNIFICANT = {"ssm_weight": 3, "ssm_ratio": 3}  # these span many orders of ma
 _PIXELS_PER_FRAME = 500  # enough to see a collapse
 _ENOUGH = 16  # images to show a collapse; fewer agree by chance
 _NO_ANSWERS = np.empty((2, 0), np.int64)
+_THUMBNAIL_WIDTH = 160
+
+
+class PixelScores:
+    """The figures of each batch in turn. It remembers the stream so far, and its last mask."""
+
+    def __init__(self, classes: int) -> None:
+        self.classes = classes
+        self.confusion = np.zeros((classes, classes), np.int64)  # true class by predicted class
+        self.last = np.zeros((1, 1), np.uint8)
+
+    def __call__(self, logits: Tensor, labels: np.ndarray) -> dict[str, float]:
+        predicted = upsampled(logits, labels).argmax(1).numpy()
+        frames = [self._confusion(*pair) for pair in zip(labels, predicted, strict=True)]
+        self.confusion += sum(frames)
+        self.last = predicted[-1].astype(np.uint8)
+        return {
+            "correct": float(sum(frame.trace() / max(frame.sum(), 1) for frame in frames)),
+            "top_share": float(np.bincount(predicted.ravel()).max() / predicted.size),
+            "miou": float(np.mean([_miou(frame, among=frame.sum(1) > 0) for frame in frames])),
+            "pooled_miou": _miou(self.confusion, (self.confusion + self.confusion.T).sum(1) > 0),
+        }
+
+    def pictures(self, frame: Pixels, truth: np.ndarray) -> dict[str, str]:
+        """The last frame, its labels and the prediction, as small base64 files."""
+        return {
+            "frame": _encoded(frame, "JPEG", Image.Resampling.BILINEAR),
+            "truth": _encoded(truth, "PNG", Image.Resampling.NEAREST),
+            "prediction": _encoded(self.last, "PNG", Image.Resampling.NEAREST),
+        }
+
+    def _confusion(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        pairs = (truth.astype(np.int64) * self.classes + predicted)[truth != VOID]
+        return np.bincount(pairs, minlength=self.classes**2).reshape(self.classes, -1)
+
+
+def _miou(confusion: np.ndarray, among: np.ndarray) -> float:
+    shared = confusion.diagonal()[among]
+    union = (confusion.sum(0) + confusion.sum(1))[among] - shared
+    return 100 * float((shared / union).mean()) if among.any() else 0.0
+
+
+def _encoded(pixels: np.ndarray, kind: str, resampling: Image.Resampling) -> str:
+    image = Image.fromarray(pixels)
+    image.thumbnail((_THUMBNAIL_WIDTH, _THUMBNAIL_WIDTH), resampling, reducing_gap=None)
+    image.save(file := io.BytesIO(), kind)
+    return base64.b64encode(file.getvalue()).decode()
 
 
 class Step(NamedTuple):
@@ -36,9 +86,8 @@ class Step(NamedTuple):
 
 
 def take_step(adapter: Adapter, images: Tensor) -> Step:
-    start = time.perf_counter()
-    logits = adapter(images).cpu()  # this waits for the step too, which a GPU does first
-    return Step(logits.movedim(adapter.class_axis, 1), time.perf_counter() - start, adapter.log)
+    logits, seconds = timed(adapter, images)
+    return Step(logits.movedim(adapter.class_axis, 1), seconds, adapter.log)
 
 
 class Scores:

@@ -16,7 +16,7 @@ from tta.models.published import load_file, load_pretrained
 from tta.models.recipes import OwnModel, Pretrained, Recipe
 from tta.models.training import clean_error, train, untrained_model
 from tta.runs.model_spec import ModelSpec
-from tta.runs.provenance import environment
+from tta.runs.record import environment
 from tta.runs.store import Store, checkpoint_in
 
 

@@ -1,1 +1,1 @@
-"""The benchmark, and the meters of time and memory."""
+"""`tta benchmark`: this library against the plain loop."""

@@ -1,14 +1,13 @@
 """What `tta benchmark` measures. Each part is timed in one run, and stored with its machine."""
 
 import json
-import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,63 +15,53 @@ import torch
 from torch import Tensor, nn
 
 from tta.adapter.adapter import Adapter, adapt
-from tta.adapter.batches import check_batch
-from tta.adapter.normalisation import carried_by
 from tta.adapter.registry import METHODS, choose
-from tta.adapter.undo import Undo
-from tta.advice.models import load_model
-from tta.data.images import LabelledImages, to_input
-from tta.errors import AdaptationWarning, require_known
+from tta.data.images import to_input
+from tta.errors import AdaptationWarning, note, require_known
 from tta.files import atomic_write
-from tta.hardware import choose_device, choose_precision, has_bfloat16
+from tta.hardware import choose_device, choose_precision, has_bfloat16, peak_bytes, timed
 from tta.launch.compute import compute, prepare
 from tta.launch.lab import Lab
 from tta.launch.local import Local
-from tta.launch.meters import interleaved_seconds, peak_bytes
 from tta.report.speed import FORMAT, Timings, read_speeds
-from tta.runs.provenance import environment
+from tta.runs.record import environment
 from tta.runs.run import Run
 from tta.runs.store import checkpoint_in
-from tta.speed.interfaces import time_interfaces
 from tta.speed.plain_loop import plain_adapter
-from tta.speed.score_matching import time_score_matching
 from tta.workers import keep_freed_memory, torch_threads
-
-# AEA collapses on two of the ViT's four streams, where precision can hardly matter.
-_PRECISION_CASES = [
-    ("defaults_resnet50", "aea"),
-    ("defaults_vit", "aea"),
-    ("defaults_vit", "steady"),
-]
 
 
 def measure(lab: Lab, parts: Sequence[str], rounds: int, output: Path) -> None:
     """Measure the named parts and store each in `output`, which keeps its other parts."""
     for name in parts:
         require_known("part", name, PARTS)
-    stored = read_speeds(output) if output.exists() else {}
-    keep_freed_memory()  # for the whole process, so the plain loop gains from it too
+    if output.exists():
+        read_speeds(output)  # refuses another kind of file before the work starts
     workload = Workload(lab, rounds)
     for name in parts:
-        print(f"timing: {name}", file=sys.stderr)
         # A step gets one thread, as in a worker. The sweep gets the whole machine.
         threads = torch.get_num_threads() if name == "sweep" else 1
-        # Some networks here have random weights, so a warning of harm would mean nothing.
-        with torch_threads(threads), warnings.catch_warnings():
-            warnings.simplefilter("ignore", AdaptationWarning)
-            machine = environment(workload.device, "float32") | {"bfloat16": workload.bfloat16}
-            stored[name] = {"machine": machine, "rows": PARTS[name](workload)}
-        with atomic_write(output) as file:
-            file.write(json.dumps({"format": FORMAT, "parts": stored}).encode() + b"\n")
+        with measuring(name, workload.device, output, threads) as part:
+            part["rows"] = PARTS[name](workload)
 
 
-def _row(runs: list[Run], path: str, errors: list[float]) -> dict[str, Any]:
-    return {
-        "network": runs[0].model.source.architecture,
-        "path": path,
-        "images": runs[0].stream.images,
-        "errors": {r.shift.corruption: round(e, 2) for r, e in zip(runs, errors, strict=True)},
-    }
+@contextmanager
+def measuring(
+    name: str, device: torch.device, output: Path, threads: int = 1
+) -> Iterator[dict[str, Any]]:
+    """A part for the block to fill, which is then stored."""
+    note(f"timing: {name}")
+    keep_freed_memory()  # for the whole process, so the plain loop gains from it too
+    # Some networks here have random weights, so a warning of harm would mean nothing.
+    with (
+        torch_threads(threads),
+        warnings.catch_warnings(action="ignore", category=AdaptationWarning),
+    ):
+        part = {"machine": environment(device, "float32") | {"bfloat16": has_bfloat16(device)}}
+        yield part
+    parts = (read_speeds(output) if output.exists() else {}) | {name: part}
+    with atomic_write(output) as file:
+        file.write(json.dumps({"format": FORMAT, "parts": parts}).encode() + b"\n")
 
 
 def _as_in_a_run(model: nn.Module, precision: str, batch: Tensor) -> Adapter:
@@ -138,32 +127,6 @@ class Workload:
             for path, s in interleaved_seconds(paths, batches).items()
         ]
 
-    def interfaces(self) -> Timings:
-        """On a small input and a large one."""
-        test_set, rows = self.runs[0].shift.load(self.workspace.data), []
-        assert isinstance(test_set, LabelledImages)
-        for name, images, batch_size in [
-            ("resnet26_cifar10", 512, 64),
-            ("resnet18.tv_in1k", 64, 16),
-        ]:
-            model = load_model(name).to(self.device)
-            seconds = time_interfaces(model, test_set[:images], batch_size)
-            sizes = {"side": carried_by(model)["input_size"][-1], "batch_size": batch_size}
-            rows.append({"network": name, "images": images, **sizes, "seconds": seconds})
-        return rows
-
-    def precision(self) -> Timings:
-        """Errors on ImageNet. Where the book has a record in that precision, it is used."""
-        rows = []
-        for (name, method), precision in product(_PRECISION_CASES, ("float32", "bfloat16")):
-            place = {"results": self.workspace.scratch / precision, "precision": precision}
-            lab = self.lab.model_copy(update=place)
-            runs = lab.benchmark(name, "sweep", images=1920).runs(method)
-            (records,) = lab.records({name: runs}).values()
-            row = _row(runs, precision, [record.error for record in records])
-            rows.append(row | {"method": method, "device": records[0].provenance.device})
-        return rows
-
     def methods(self) -> Timings:
         """Each method with its `standard` defaults, in float32: time per batch, and peak memory."""
         batches = self.batches(1 + self.rounds)
@@ -184,24 +147,6 @@ class Workload:
             for name in METHODS
         ]
 
-    def score_matching(self) -> Timings:
-        """ReTTA with every sample kept, on a network of each norm."""
-        return time_score_matching(self.device, self.rounds, toys=self.lab.scale == "smoke")
-
-    def checks(self) -> Timings:
-        """What guards a TENT step, timed alone, and the whole step, which includes that."""
-        batches, adapter = self.batches(1 + 10 * self.rounds), adapt(self.model, "tent")
-        adapter(batches[0])
-
-        def guards(images: Tensor) -> None:
-            assert adapter._method
-            check_batch(images, "batch")
-            images.clone()
-            Undo(adapter._method)
-
-        seconds = interleaved_seconds({"step": adapter, "checks": guards}, batches)
-        return [{"network": self.network, **seconds}]
-
     def sweep(self) -> Timings:
         """AEA on every corruption: wall time and errors. The plain loop brackets the others."""
         for run in self.runs:
@@ -214,7 +159,15 @@ class Workload:
         more_seconds, more_errors = self._plain_sweep(self.runs[half:])
         paths = {"plain, channels-last": (seconds + more_seconds, errors + more_errors), **ours}
         return [
-            _row(self.runs, path, errors) | {"seconds": round(seconds, 2)}
+            {
+                "network": self.network,
+                "path": path,
+                "images": self.runs[0].stream.images,
+                "errors": {
+                    r.shift.corruption: round(e, 2) for r, e in zip(self.runs, errors, strict=True)
+                },
+                "seconds": round(seconds, 2),
+            }
             for path, (seconds, errors) in paths.items()
         ]
 
@@ -240,12 +193,18 @@ class Workload:
             return seconds, [r.error for run in self.runs if (r := workspace.store.find(run))]
 
 
-PARTS: dict[str, Callable[[Workload], Timings]] = {
-    "steps": Workload.steps,
-    "interfaces": Workload.interfaces,
-    "methods": Workload.methods,
-    "score_matching": Workload.score_matching,
-    "sweep": Workload.sweep,
-    "checks": Workload.checks,
-    "precision": Workload.precision,
-}
+PARTS = {"steps": Workload.steps, "methods": Workload.methods, "sweep": Workload.sweep}
+
+
+def interleaved_seconds(
+    contenders: Mapping[str, Callable[[Tensor], Tensor]], batches: Iterable[Tensor]
+) -> dict[str, list[float]]:
+    """Each contender's time on each batch but the first, which warms it up.
+
+    All take a batch before any takes the next, in alternating order, so drift hits them alike.
+    """
+    seconds: dict[str, list[float]] = {name: [] for name in contenders}
+    for index, batch in enumerate(batches):
+        for name in reversed(seconds) if index % 2 else seconds:
+            seconds[name].append(round(timed(contenders[name], batch)[1], 5))
+    return {name: times[1:] for name, times in seconds.items()}

@@ -1,22 +1,17 @@
 """CIFAR-10 and CIFAR-100, read from the official archive, its unpacked folder, or PNG files."""
 
 import pickle
-import tarfile
-import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from tta.data.dataset import Dataset, Layout, Release, Splits
 from tta.data.folders import decode
 from tta.data.images import LabelledImages, Pixels
-from tta.data.locate import folder_with
 from tta.errors import InputError
-from tta.files import file_hash
 
 _AS_RELEASED = "test_as_released"  # the test set in the order of the released corruptions
 
@@ -29,68 +24,42 @@ class Pickles:
     label_key: str
 
 
-def read_cifar(cifar: Pickles, dataset: Dataset, source: Path) -> Splits:
+def read_cifar(cifar: Pickles, dataset: Dataset, root: Path) -> Splits:
     """Both splits in content order and verified; from the official files, also `_AS_RELEASED`."""
     layout = dataset.layout
     assert layout
-    read = (_read_archive if source.is_file() else _read_folder)(cifar, layout, source)
+    if (root / "train").is_dir():
+        read = {split: _read_pngs(root / split) for split in cifar.batches}
+    else:
+        read = _read_pickles(cifar, root)
     splits = {name: read[name].in_content_order() for name in cifar.batches}
     for name, split in splits.items():
         if split.checksum() != layout.checksums[name]:
             raise InputError(
-                f"The {len(split):,} {name} images in {source} have checksum {split.checksum()}, "
+                f"The {len(split):,} {name} images in {root} have checksum {split.checksum()}, "
                 f"not {layout.checksums[name]}: the copy is incomplete, altered or another "
                 f"dataset. Use a whole, lossless copy, such as {layout.url}."
             )
     return read | splits
 
 
-def _read_archive(cifar: Pickles, layout: Layout, archive: Path) -> Splits:
-    try:
-        with tarfile.open(archive) as tar:
-            return _join(cifar, dict(_batches_in(tar, cifar)))
-    except (tarfile.TarError, zlib.error, OSError, *_BAD_PICKLE) as error:
-        raise InputError(
-            f"{archive} is not the whole archive: its MD5 checksum is "
-            f"{file_hash(archive, 'md5')}, not {layout.md5}. Download it again from {layout.url}."
-        ) from error
-
-
-def _batches_in(tar: tarfile.TarFile, cifar: Pickles) -> Iterator[tuple[str, dict[str, Any]]]:
-    for member in tar:
-        name = Path(member.name).name
-        wanted = any(name in names for names in cifar.batches.values())
-        if wanted and (file := tar.extractfile(member)):
-            yield name, _unpickle(file)
-
-
-def _read_folder(cifar: Pickles, layout: Layout, folder: Path) -> Splits:
-    wanted = [name for names in cifar.batches.values() for name in names]
-    root = folder_with(folder, wanted[0])
-    if root and all((root / name).is_file() for name in wanted):
-        return _join(cifar, {name: _read_batch(root / name) for name in wanted})
-    root = folder_with(folder, "test/*/*.png")
-    if root and any(root.glob("train/*/*.png")):
-        return {split: _read_pngs(root / split) for split in cifar.batches}
-    raise InputError(
-        f"{folder} holds neither the files {', '.join(wanted)} nor train/<class>/*.png and "
-        f"test/<class>/*.png. Give such a folder, or the archive {layout.url}."
-    )
-
-
 def _read_batch(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
-            return _unpickle(file)
-    except _BAD_PICKLE as error:
-        raise InputError(f"{path} is damaged ({error}). Unpack the archive again.") from error
+            batch = _ArrayUnpickler(file, encoding="latin1").load()
+    except (FileNotFoundError, pickle.UnpicklingError, EOFError, KeyError, ValueError) as error:
+        raise InputError(
+            f"{path} is missing or damaged ({error}). Get the archive again."
+        ) from error
+    return {key.decode() if isinstance(key, bytes) else key: batch[key] for key in batch}
 
 
-def _join(cifar: Pickles, batches: dict[str, dict[str, Any]]) -> Splits:
+def _read_pickles(cifar: Pickles, root: Path) -> Splits:
     splits = {}
     for split, names in cifar.batches.items():
-        rows = np.concatenate([batches[name]["data"] for name in names])
-        labels = np.concatenate([batches[name][cifar.label_key] for name in names])
+        batches = [_read_batch(root / name) for name in names]
+        rows = np.concatenate([batch["data"] for batch in batches])
+        labels = np.concatenate([batch[cifar.label_key] for batch in batches])
         images = rows.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
         splits[split] = LabelledImages(images, labels.astype(np.int64))
     return splits | {_AS_RELEASED: splits["test"]}
@@ -110,9 +79,6 @@ def _read_png(path: Path) -> Pixels:
     return np.asarray(image)
 
 
-_BAD_PICKLE = (pickle.UnpicklingError, EOFError, KeyError, ValueError)
-
-
 class _ArrayUnpickler(pickle.Unpickler):
     """CIFAR's files are pickles. This one builds arrays and refuses to run anything else."""
 
@@ -124,11 +90,6 @@ class _ArrayUnpickler(pickle.Unpickler):
         if (module, name) == ("_codecs", "encode"):  # how protocol 2 spells bytes
             return str.encode
         raise pickle.UnpicklingError(f"it asks to run {module}.{name}")
-
-
-def _unpickle(file: IO[bytes]) -> dict[str, Any]:
-    batch = _ArrayUnpickler(file, encoding="latin1").load()
-    return {key.decode() if isinstance(key, bytes) else key: batch[key] for key in batch}
 
 
 _CIFAR10 = Pickles(
@@ -149,7 +110,7 @@ DATASETS = {
             ("cifar-10-batches-py",),
             "data_batch_1",
             partial(read_cifar, _CIFAR10),
-            read_takes_anything=True,
+            other_marker="train/*/*.png",
             url="https://www.cs.toronto.edu/~kriz/cifar-10-python.tar.gz",
             md5="c58f30108f718f92721af3b95e74349a",
             checksums={"train": "33587152deae5e71", "test": "4b83af5e1fb71068"},
@@ -172,7 +133,7 @@ DATASETS = {
             ("cifar-100-python",),
             "meta",
             partial(read_cifar, _CIFAR100),
-            read_takes_anything=True,
+            other_marker="train/*/*.png",
             url="https://www.cs.toronto.edu/~kriz/cifar-100-python.tar.gz",
             md5="eb9058c3a382ffc7106e4002c42a8d85",
             checksums={"train": "b9906f32b138662c", "test": "ed4e1ec5482b969b"},

@@ -1,4 +1,7 @@
-"""The time that a user waits for each way into the library, setting up included."""
+"""The time that a user waits for each way into the library, setting up included.
+
+It needs `tta data cifar10`, and downloads timm's ResNet-18.
+"""
 
 import contextlib
 import io
@@ -15,12 +18,21 @@ from torch import nn
 
 from tta.adapter.adapter import adapt
 from tta.advice.compare import compare
+from tta.advice.models import load_model
 from tta.advice.predict import predict
 from tta.data.corruptions import CORRUPTIONS, HELD_OUT, corrupt
 from tta.data.folders import stacked
 from tta.data.images import LabelledImages, to_input
+from tta.files import RESULTS
+from tta.hardware import choose_device
 from tta.inputs.preprocessing import Preprocessing
+from tta.launch.lab import Lab
+from tta.report.wording import listed
+from tta.speed.measure import measuring
 from tta.speed.plain_loop import plain_adapter
+
+# The network, the side of its images, their number, and the batch size.
+INPUTS = [("resnet26_cifar10", 32, 512, 64), ("resnet18.tv_in1k", 224, 64, 16)]
 
 
 def time_interfaces(model: nn.Module, sample: LabelledImages, batch_size: int) -> dict[str, float]:
@@ -59,3 +71,27 @@ def _seconds(work: Callable[[], Any]) -> float:
     if hasattr(result := work(), "cpu"):
         result.cpu()  # waits for a GPU
     return time.perf_counter() - start
+
+
+def main() -> None:
+    lab, device = Lab(), choose_device("auto")
+    test_set = lab.benchmark("cifar10_c").runs("tent")[0].shift.load(lab.workspace.data)
+    rows: dict[str, dict[str, Any]] = {}
+    with measuring("interfaces", device, RESULTS / "benchmark.json") as part:
+        for name, side, images, batch_size in INPUTS:
+            seconds = time_interfaces(load_model(name).to(device), test_set[:images], batch_size)
+            for what, each in seconds.items():
+                row = rows.setdefault(what, {"name": what.replace("_", " ")})
+                row[f"{side} px, ms"] = 1000 * each
+                row[f"{side} px, ratio"] = each / seconds["the plain loop"]
+        inputs = (f"{name} on {images} images in batches of {n}" for name, _, images, n in INPUTS)
+        part["rows"], part["title"] = list(rows.values()), "Time of each interface"
+        part["caption"] = (
+            "Time for each image in float32, and its ratio to that of TENT's plain loop in "
+            "channels-last. For that loop and for TENT's later batches we give the fastest batch. "
+            f"The others were timed once. The inputs are {listed(inputs)}."
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,12 @@
+from .adapter.adapter import Adapter as Adapter
+from .adapter.adapter import adapt as adapt
+from .adapter.adapter import shot_offline as shot_offline
+from .adapter.contract import check_method as check_method
+from .adapter.registry import get_method as get_method
+from .adapter.registry import list_methods as list_methods
+from .adapter.registry import register_loss as register_loss
+from .advice.compare import compare as compare
+from .data.corruptions import corrupt as corrupt
+from .errors import AdaptationWarning as AdaptationWarning
+from .methods.base import Learner as Learner
+from .methods.base import Method as Method
