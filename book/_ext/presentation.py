@@ -17,7 +17,7 @@ from nbformat.v4 import new_markdown_cell
 from page_setting import steps_to_rerun, whose_html
 from PIL import Image
 from result_first import result_first
-from short_tables import add_short_form
+from short_tables import add_short_form, mark_each
 from sphinx.application import Sphinx
 from terms import TERMS, terms_html, with_terms
 
@@ -88,6 +88,7 @@ def _with_files(exhibit: Exhibit) -> str:
             still["class"] = "tta-wide"
     else:
         add_short_form(page, files[".csv"])
+        mark_each(page, page, r"--\S+", "tta-flag")  # or a line could end after its dashes
     links = (f'<a href="{path}" download>{_FORMATS[end]}</a>' for end, path in paths.items())
     line = f'<p class="tta-files">Download: {" ".join(links)}</p>'
     page.div.append(BeautifulSoup(line, "html.parser"))

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import re
 
 import pandas as pd
 from bs4 import BeautifulSoup, Tag
@@ -33,6 +34,8 @@ def add_short_form(page: BeautifulSoup, csv: bytes) -> None:
         _by_family(list(cells.values()), texts)
         if "quoted" in [label.text for label in line.select("th")]:
             line["class"] = "tta-quoted"
+    short["class"].append("tta-short")
+    mark_each(page, short, r" ± \S+", "tta-spread")
     whole.insert_before(short)
     summary = page.new_tag("summary", string="Each of the fifteen corruptions")
     whole.wrap(page.new_tag("details")).insert(0, summary)
@@ -43,3 +46,13 @@ def _by_family(cells: list[Tag], texts: list[str]) -> None:
         cell.string = text
     for cell in cells[len(texts) :]:
         cell.decompose()
+
+
+def mark_each(page: BeautifulSoup, table: Tag, pattern: str, kind: str) -> None:
+    """Put each match in the table's cells into a span of that class, for the style sheet."""
+    for cell in table.select("td"):
+        for text in cell.find_all(string=re.compile(pattern)):
+            parts = re.split(f"({pattern})", text)
+            for k in range(1, len(parts), 2):
+                parts[k] = page.new_tag("span", string=parts[k], attrs={"class": kind})
+            text.replace_with(*parts)

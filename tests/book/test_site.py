@@ -244,6 +244,14 @@ def test_a_wide_table_shows_its_mean_column(tab):
     assert box["x"] + box["width"] <= tab.viewport_size["width"]
 
 
+def test_a_tables_short_form_needs_no_scrolling(tab):
+    tab.goto(f"generated/{TABLE_1}.html")
+    widths = tab.eval_on_selector_all(
+        ".tta-short", "all => all.map(e => e.scrollWidth - e.clientWidth)"
+    )
+    assert widths and max(widths) == 0
+
+
 def test_the_menu_and_the_search_lead_to_a_page(tab):
     tab.goto("generated/front_page.html")
     if tab.viewport_size["width"] < 1000:
