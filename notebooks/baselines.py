@@ -10,8 +10,8 @@
 # # Tuned baselines on CIFAR-10-C
 #
 # A new method should beat the old ones at their best, and finding their best takes hours. This page
-# has done that for eight methods, and its records come with the package. **How far does each get
-# on CIFAR-10-C, with its own best learning rate?**
+# has done that for eleven methods, and its records come with the package. **How far does each
+# get on CIFAR-10-C, with its own best learning rate?**
 
 # %% tags=["parameters", "hide-cell"]
 scale = "reduced"  # or "smoke", or "paper"
@@ -40,13 +40,15 @@ lab = Lab.of("baselines", globals())
 # ## The runs
 #
 # The network is our briefly trained ResNet-26, and the streams are those of
-# [AEA's Table 1](aea_table_01_cifar10). To TENT, AEA, EATA and SAR we add four more methods:
-# DeYO {cite}`lee2024deyo`, COME {cite}`zhang2025come`,
-# ROID {cite}`marsden2024roid` and CMF {cite}`lee2024cmf`. EATA and SAR are that table's starred
-# rows, whose thresholds suit ten classes.
+# [AEA's Table 1](aea_table_01_cifar10). To TENT, AEA, EATA and SAR we add seven more methods:
+# DeYO {cite}`lee2024deyo`, COME {cite}`zhang2025come`, ROID {cite}`marsden2024roid`,
+# CMF {cite}`lee2024cmf`, AdaDEM {cite}`ma2025adadem`, NCTTA {cite}`chen2026nctta` and
+# ZeroSiam {cite}`chen2026zerosiam`. EATA and SAR are that table's starred rows, whose thresholds
+# suit ten classes.
 #
 # Each rate is the one that `lab.tune` chooses, on three corruptions that no table tests. Every
 # other option keeps [its default](../guide/methods), so a method could do better still.
+# [What helps?](what_helps) has some of these rows with a finer grid of rates.
 
 # %% tags=["runs"]
 cifar = lab.benchmark("cifar10_c", "baseline")
@@ -55,6 +57,7 @@ contenders = {
     "EATA*": ("eata", {"protocol": "standard", "optimizer": "nesterov"}),
     "SAR*": ("sar", {"protocol": "standard"}),
     **{report.title(name): (name, {}) for name in ["deyo", "come", "roid", "cmf", "aea"]},
+    **{report.title(name): (name, {}) for name in ["adadem", "nctta", "zerosiam"]},
 }
 runs = {"Source": cifar.runs("source"), "BN": cifar.runs("bn")}
 tuning = lab.tuning(cifar, contenders)
@@ -71,8 +74,8 @@ report.checked(
     lab,
     f"""
     **CMF and ROID do best**, ahead of tuned TENT by {lead["CMF"].mean:.1f} and
-    {lead["ROID"].mean:.1f} points. All eight lie within {errors.max() - errors.min():.1f} points of
-    each other. Both leaders also learn from augmented copies of the images, which
+    {lead["ROID"].mean:.1f} points. All eleven lie within {errors.max() - errors.min():.1f} points
+    of each other. Both leaders also learn from augmented copies of the images, which
     [takes more time](speed).
 
     This is one network and one seed, which is too little to tell AEA from tuned TENT
@@ -104,7 +107,7 @@ report.Table(
 
 # %% tags=["hide-input"]
 held_out = report.by_rate(tuning.records)
-axes = report.panels(4, rows=2, height=1.7, sharex=True, sharey=True)
+axes = report.panels(4, rows=3, height=1.7, sharex=True, sharey=True)
 peak = held_out.groupby(["row", "Learning rate"]).accuracy.mean().max()
 axes[0, 0].set(xscale="log", ylim=(peak - 8, peak + 1))
 report.small_multiples(axes, held_out, "Learning rate", "accuracy", marker="o")

@@ -99,6 +99,11 @@ small_tuned = report.margin(rows["what_helps", RESNET20], "AEA", "TENT")
 large_tuned = report.margin(rows["aea_table_09", "four"], *TUNED)
 retta = report.margin(rows["retta_table_01", "imagenet"], "ReTTA", "DeYO")
 roid = report.margin(rows["what_helps", RESNET20], "ROID", "AEA")
+roid_leads = [
+    report.margin(own, "ROID", "AEA")
+    for (page, _), own in rows.items()
+    if page == "what_helps" and "ROID" in own
+]
 on_vit = report.margin(rows["aea_table_11", "ViT-B/16"], *TUNED)
 energy_alone = [
     report.margin(own, "EM + SFEA, tuned", "TENT, tuned").sign
@@ -116,14 +121,15 @@ report.checked(
     noise. Its energy term alone harms tuned TENT on three of four CIFAR networks, and helps on the
     deepest; beside AEA's other term it can help too. ReTTA cannot be told from DeYO, the method
     that it extends, on the paper's own network ({retta.text()}). And ROID, which has no energy
-    term, beats tuned AEA on the authors' network by {roid.text()}. We could not test ReTTA's claims
-    on label shift, or AEA's on segmentation, with their own networks and data. Our ImageNet is a
-    ninth of theirs.
+    term, beats tuned AEA on all three networks below; on the authors', by {roid.text()}. We could
+    not test ReTTA's claims on label shift, or AEA's on segmentation, with their own networks and
+    data. Our ImageNet is a ninth of theirs.
     """,
     small.sign == large.sign == small_tuned.sign == roid.sign == 1,
     small_tuned.high < small.mean / 2 and large_tuned.sign == retta.sign == 0,
     on_vit.sign == 1 and on_vit.only(["gaussian_noise"]).mean > on_vit.values.sum() / 2,
     energy_alone == [-1, -1, -1, 1],
+    [lead.sign for lead in roid_leads] == [1, 1, 1],
     report.margin(rows["what_helps", RESNET20], "AEA", "TENT + LCS").sign == 1,
 )
 

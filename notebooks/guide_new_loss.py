@@ -105,5 +105,5 @@ print(table.to_latex(label="tab:main", caption="Accuracy in %, with tuned learni
 # |---|---|
 # | write a second pass, or only a loss function | [Your own method](../guide/own_method) |
 # | use your own model or images, or another stream | [Benchmarks](../guide/benchmarks) |
-# | skip the tuning of eight rivals on CIFAR-10-C | [Tuned baselines](baselines) |
+# | skip the tuning of eleven rivals on CIFAR-10-C | [Tuned baselines](baselines) |
 # | say whether a lead is real | [How we judge a claim](verdict_rule) |

@@ -71,20 +71,18 @@ contenders = {
 # Each row gets the rate that is best on the three corruptions that no table tests. The grid grows
 # until that rate is inside it, with neighbours at most a factor of two away. Then the row meets the
 # fifteen whole streams of AEA's Table [1](aea_table_01_cifar10) or [2](aea_table_02_cifar100), with
-# one seed. The ResNet-20 is from AEA's authors. On our ResNet-26 for CIFAR-100 we have not yet run
-# ROID with an added term, or the three recent rivals.
+# one seed. The ResNet-20 is from AEA's authors. The ResNet-26s are ours.
 
 # %%
-RESNET20, ON_CIFAR100 = "ResNet-20, CIFAR-10", "ResNet-26, CIFAR-100"
-not_run = ["ROID + SFEA", "ROID + LCS", "AdaDEM", "NCTTA", "ZeroSiam"]
-on_cifar100 = {label: row for label, row in contenders.items() if label not in not_run}
+RESNET20 = "ResNet-20, CIFAR-10"
 checkpoints = {
-    RESNET20: (lab.benchmark("cifar10_c_resnet20", "baseline"), contenders),
-    ON_CIFAR100: (lab.benchmark("cifar100_c", "baseline"), on_cifar100),
+    RESNET20: lab.benchmark("cifar10_c_resnet20", "baseline"),
+    "ResNet-26, CIFAR-10": lab.benchmark("cifar10_c", "baseline"),
+    "ResNet-26, CIFAR-100": lab.benchmark("cifar100_c", "baseline"),
 }
 tunings, runs = {}, {}
-for name, (cifar, its_rows) in checkpoints.items():
-    tunings[name] = lab.tuning(cifar, its_rows, start=(3e-4, 3e-3), refine=True)
+for name, cifar in checkpoints.items():
+    tunings[name] = lab.tuning(cifar, contenders, start=(3e-4, 3e-3), refine=True)
     runs |= {(name, label): row for label, row in tunings[name].runs_on(cifar).items()}
 
 # %% [markdown]
@@ -94,11 +92,8 @@ for name, (cifar, its_rows) in checkpoints.items():
 pages = ("aea_step_length", "aea_table_09", "aea_table_11", "retta_table_01")
 of = {page: lab.runs_of(page) for page in pages}
 SFEA, BOTH = ("EM + SFEA, tuned", "TENT, tuned"), ("AEA, tuned", "TENT, tuned")
-RESNET26, RESNET56 = "ResNet-26, CIFAR-10", "ResNet-56, CIFAR-100"
-RESNET50, VIT = "ResNet-50, ImageNet", "ViT-B/16, ImageNet"
+RESNET56, RESNET50, VIT = "ResNet-56, CIFAR-100", "ResNet-50, ImageNet", "ViT-B/16, ImageNet"
 BORROWED = [  # the network, its page, the block of runs there, and the two rows
-    (RESNET26, "aea_step_length", (RESNET26, "test"), SFEA),
-    (RESNET26, "aea_step_length", (RESNET26, "test"), BOTH),
     (RESNET56, "aea_step_length", (RESNET56, "test"), SFEA),
     (RESNET56, "aea_step_length", (RESNET56, "test"), BOTH),
     (RESNET50, "aea_table_09", ("four",), BOTH),
@@ -113,8 +108,8 @@ for network, page, block, pair in BORROWED:
 # %% [markdown]
 # ## The comparisons
 #
-# We fixed these, and the rows and the grid, before any run. We also named three more checkpoints,
-# which have not run: our ResNet-26 for CIFAR-10, the ResNet-56, and MEMO's with GroupNorm.
+# We fixed these, and the rows and the grid, before any run. We also named two more checkpoints,
+# which have not run: the ResNet-56, and MEMO's ResNet-26 with GroupNorm.
 #
 # - A term *helps* a base on a checkpoint if the 95 % interval of its margin lies above zero, and
 #   *harms* it if that lies below.
@@ -140,10 +135,10 @@ blocks = report.blocks(lab.records(runs))
 rows = {name: blocks[name] for name in checkpoints}
 added = pd.DataFrame(
     {
-        name: {" over ".join(pair): report.margin(own, *pair) for pair in ADDED if pair[0] in own}
+        name: {" over ".join(pair): report.margin(own, *pair) for pair in ADDED}
         for name, own in rows.items()
     }
-).reindex([" over ".join(pair) for pair in ADDED])
+)
 
 
 def in_our_words(network: str, pair: tuple[str, str]) -> tuple[str, str, str]:
@@ -162,11 +157,11 @@ elsewhere = pd.Series(
 # ## The answers
 
 # %% tags=["hide-input"]
-axes = report.panels(height=3.6)
+axes = report.panels(height=4.0)
 axes.axvline(0, color="#777777", linewidth=0.8)
-offsets = np.linspace(-0.3, 0.3, len(rows) + 2)[1:-1]
+offsets = np.linspace(-0.25, 0.25, len(rows))
 for name, offset, marker in zip(rows, offsets, "osD^v", strict=False):
-    dots = [(m.mean, y + offset, m.half_width) for y, m in enumerate(added[name]) if pd.notna(m)]
+    dots = [(m.mean, y + offset, m.half_width) for y, m in enumerate(added[name])]
     x, y, widths = zip(*dots, strict=True)
     axes.errorbar(x, y, xerr=widths, fmt=marker, label=name)
 axes.set_yticks(range(len(added)), added.index)
@@ -178,42 +173,43 @@ report.figure(
 )
 
 # %% tags=["remove-input"]
-small, other = added[RESNET20], added[ON_CIFAR100]
-errors = report.mean_errors(rows[RESNET20])["mean"]
-at_tents_cost = errors[[row for row in contenders if row[:4] not in ("DeYO", "ROID")]]
-roid_leads = [report.margin(own, "ROID", "AEA") for own in rows.values()]
+small, signs = added[RESNET20], added.map(lambda margin: margin.sign)
+errors = pd.DataFrame({name: report.mean_errors(own)["mean"] for name, own in rows.items()})
+over_tent = (errors.loc["TENT"] - errors).mean(axis=1)
+at_tents_cost = over_tent[[row for row in contenders if row[:4] not in ("DeYO", "ROID")]]
+over_nctta = [report.margin(own, "AEA", "NCTTA") for own in rows.values()]
+over_aea = [report.margin(own, "ROID", "AEA") for own in rows.values()]
+roid_leads = [lead.mean for lead in over_aea]
 over_roid = [
     report.margin(own, row, "ROID") for own in rows.values() for row in own if row != "ROID"
 ]
 deep = elsewhere[RESNET56, "TENT + SFEA over TENT", "tuned"]
+helps = signs.drop("AEA over TENT + LCS").stack().loc[lambda sign: sign == 1].index
 report.checked(
     lab,
     f"""
-    1. **Does an energy term add anything to a tuned base?** Seldom: SFEA harms TENT on both
-       checkpoints, harms DeYO too, and does not clearly change ROID; but it helps TENT on a
-       deeper network, with a coarser grid ({deep:points}), and beside LCS on the ResNet-20
-       ({small["AEA over TENT + LCS"].text()}).
+    1. **Does an energy term add anything to a tuned base?** Seldom: on all three checkpoints SFEA
+       harms TENT and DeYO, and does not clearly change ROID; but it helps beside LCS on both
+       networks for CIFAR-10, and alone on a deeper network with a coarser grid ({deep:points}).
     2. **Which term does?** None does everywhere: on the ResNet-20, LCS helps DeYO a little
        ({small["DeYO + LCS over DeYO"].text()}) and AEA's two terms together help TENT
-       ({small["AEA over TENT"].text()}), but on CIFAR-100 no term clearly helps.
-    3. **What is the best that one can do?** At TENT's cost it is AEA on the ResNet-20, the one
-       checkpoint with every row. At any cost, no row clearly beats ROID, which also learns from
-       augmented copies. ROID beats AEA by {roid_leads[0].text()} there, and by
-       {roid_leads[1].text()} on CIFAR-100.
+       ({small["AEA over TENT"].text()}), but on the ResNet-26s nothing clearly helps any of the
+       three bases.
+    3. **What is the best that one can do?** At TENT's cost it is NCTTA, which has no energy term,
+       with a mean of {over_tent["NCTTA"]:.2f} points over TENT; AEA has {over_tent["AEA"]:.2f}, and
+       on no checkpoint can we tell the two apart. At any cost no row clearly beats ROID, which
+       leads AEA by {min(roid_leads):.1f} to {max(roid_leads):.1f} points.
 
-    So we name no combination as ours. These answers rest on one seed, and
-    on one network for ROID's terms and the recent rivals. The terms keep their papers' weights,
-    and tuning those might change them.
+    So we name no combination as ours. These answers rest on one seed, and on three networks of one
+    family. Only the rate is tuned: the terms' weights and the rivals' other options keep their
+    defaults, and tuning those might change the answers.
     """,
-    small["TENT + SFEA over TENT"].sign == other["TENT + SFEA over TENT"].sign == -1,
-    small["DeYO + SFEA over DeYO"].sign == other["DeYO + SFEA over DeYO"].sign == -1,
-    small["ROID + SFEA over ROID"].sign == 0,
-    deep.sign == small["AEA over TENT + LCS"].sign == 1,
-    small["DeYO + LCS over DeYO"].sign == small["AEA over TENT"].sign == 1,
-    all(margin.sign < 1 for margin in other.dropna()),
-    small["TENT + LCS over TENT"].sign == 0,
-    small["DeYO + TCC over DeYO"].sign == small["TENT, normalised over TENT"].sign == 0,
-    at_tents_cost.idxmin() == "AEA" and all(lead.sign == 1 for lead in roid_leads),
+    (signs.loc[["TENT + SFEA over TENT", "DeYO + SFEA over DeYO"]] == -1).all(axis=None),
+    (signs.loc["ROID + SFEA over ROID"] == 0).all(),
+    signs.loc["AEA over TENT + LCS"].tolist() == [1, 1, 0] and deep.sign == 1,
+    set(helps) == {("DeYO + LCS over DeYO", RESNET20), ("AEA over TENT", RESNET20)},
+    at_tents_cost.idxmax() == "NCTTA" and all(lead.sign == 0 for lead in over_nctta),
+    all(lead.sign == 1 for lead in over_aea),
     all(margin.sign < 1 for margin in over_roid),
 )
 
@@ -235,9 +231,9 @@ report.Table(
 # %% tags=["hide-input"]
 report.Table(
     elsewhere.rename_axis(["Network", "Pair", "Rates"]).to_frame("Margin"),
-    "Points of accuracy, ± the 95 % interval. The ResNet-26 has three seeds, and the rest one. On "
-    "ImageNet there are four corruptions of 5,579 images, and the papers' own weights. ReTTA is "
-    "DeYO + TCC with its own energy term, SSM.",
+    "Points of accuracy, ± the 95 % interval, with one seed. On ImageNet there are four "
+    "corruptions of 5,579 images, and the papers' own weights. ReTTA is DeYO + TCC with its own "
+    "energy term, SSM.",
     title="The same terms on other networks",
 )
 
