@@ -1,10 +1,11 @@
 """Computing the records that are missing, and summing up how that went."""
 
 import json
+import os
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import partial
 
 from tqdm import tqdm
@@ -14,7 +15,7 @@ from tta.errors import InputError
 from tta.files import atomic_write, short_hash
 from tta.launch.local import Local
 from tta.launch.slurm import Slurm
-from tta.launch.tasks import Task
+from tta.launch.tasks import Outcome, Task
 from tta.models.recipes import Recipe
 from tta.runs.probes import ONE_SIDED
 from tta.runs.run import Run
@@ -76,12 +77,24 @@ def compute(runs: list[Run], workspace: Workspace, launcher: Local | Slurm, fres
                 _perform(pending, workspace, launcher, fresh)
 
 
+def _with_bars(outcomes: Iterable[Outcome], count: int) -> Iterator[Outcome]:
+    """A kernel's output goes into its notebook, so under papermill the terminal gets a bar too."""
+    bar = partial(tqdm, desc="runs", total=count, unit="run", smoothing=0)
+    in_kernel = type(sys.stderr).__module__.startswith("ipykernel")
+    with ExitStack() as stack:
+        if in_kernel and "JPY_SESSION_NAME" not in os.environ:  # that is set by Jupyter's server
+            with suppress(OSError):  # the kernel has kept no way to the terminal
+                terminal = stack.enter_context(os.fdopen(os.dup(sys.stderr.fileno()), "w"))
+                outcomes = bar(outcomes, file=terminal)
+        yield from bar(outcomes)
+
+
 def _perform(runs: list[Run], workspace: Workspace, launcher: Local | Slurm, fresh: bool) -> None:
     troubles: dict[str, list[Run]] = defaultdict(list)
     failures: dict[str, list[Run]] = defaultdict(list)
     outcomes = launcher.perform([Task(run, replace=fresh) for run in runs], workspace)
     with closing(outcomes):
-        for outcome in tqdm(outcomes, "runs", len(runs), unit="run", smoothing=0):
+        for outcome in _with_bars(outcomes, len(runs)):
             run = outcome.task.run
             if outcome.state == "failed":
                 failures[outcome.cause].append(run)
