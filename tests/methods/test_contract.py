@@ -3,6 +3,8 @@
 import copy
 import gc
 import random
+import weakref
+from types import BuiltinFunctionType
 
 import numpy as np
 import pytest
@@ -102,10 +104,17 @@ def test_a_batch_that_is_not_finite_is_refused_and_changes_nothing(make, bad):
     assert torch.equal(torch.stack(logits), replay(make(), A))
 
 
+def is_in_a_cache_of_classes(thing):
+    """The first `isinstance` of a type adds these for each abstract class that is loaded."""
+    if type(thing) is weakref.ref:
+        return isinstance(thing(), type)
+    return type(thing) is BuiltinFunctionType and thing.__name__ == "_destroy"
+
+
 def held():
     """Bytes in live tensors, and the count of live Python containers."""
     gc.collect()
-    objects = gc.get_objects()
+    objects = [o for o in gc.get_objects() if not is_in_a_cache_of_classes(o)]
     storages = [o.untyped_storage() for o in objects if type(o) is torch.Tensor]
     return sum({s.data_ptr(): s.nbytes() for s in storages}.values()), len(objects)
 
