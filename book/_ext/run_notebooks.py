@@ -75,6 +75,7 @@ def _execute(
             nbformat.write(_without_local_paths(notebook.execute(parameters, manager)), page)
             stamp.write_text(stamps[notebook])
 
+    generated.mkdir(exist_ok=True)
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # for the kernels, which share the cores
     manager = kernel_manager()
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_KERNELS)) as kernels:
