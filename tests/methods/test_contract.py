@@ -3,8 +3,6 @@
 import copy
 import gc
 import random
-import weakref
-from types import BuiltinFunctionType
 
 import numpy as np
 import pytest
@@ -104,19 +102,12 @@ def test_a_batch_that_is_not_finite_is_refused_and_changes_nothing(make, bad):
     assert torch.equal(torch.stack(logits), replay(make(), A))
 
 
-def is_in_a_cache_of_classes(thing):
-    """The first `isinstance` of a type adds these for each abstract class that is loaded."""
-    if type(thing) is weakref.ref:
-        return isinstance(thing(), type)
-    return type(thing) is BuiltinFunctionType and thing.__name__ == "_destroy"
-
-
 def held():
     """Bytes in live tensors, and the count of live Python containers."""
     gc.collect()
-    objects = [o for o in gc.get_objects() if not is_in_a_cache_of_classes(o)]
-    storages = [o.untyped_storage() for o in objects if type(o) is torch.Tensor]
-    return sum({s.data_ptr(): s.nbytes() for s in storages}.values()), len(objects)
+    storages = [o.untyped_storage() for o in gc.get_objects() if type(o) is torch.Tensor]
+    # Asking for a storage makes a lasting object for it, so the count must come afterwards.
+    return sum({s.data_ptr(): s.nbytes() for s in storages}.values()), len(gc.get_objects())
 
 
 def test_memory_is_flat_over_a_thousand_batches(make):
