@@ -91,7 +91,8 @@ def test_a_download(served, forms):
 def test_a_bad_archive_is_refused_and_loses_nothing(served, forms, fault, imported):
     install_clean("cifar10", forms / "data", forms / "pngs")
     served.write_bytes(served.read_bytes()[:20_000] if fault == "half" else b"<html>Busy</html>")
-    with pytest.raises(ValueError, match=r"cifar\.tar\.gz.*(MD5 checksum|not a whole).*again"):
+    cause = "not a whole zip or tar file" if imported else "MD5 checksum"
+    with pytest.raises(ValueError, match=rf"cifar\.tar\.gz.*{cause}.*again"):
         install_clean("cifar10", forms / "data", served if imported else None)
     assert_installed(forms / "data")
 
@@ -101,6 +102,12 @@ def test_a_copy_that_lacks_an_image_is_refused(forms):
     with pytest.raises(ValueError, match=r"The 3 test images.*incomplete"):
         install_clean("cifar10", forms / "data", forms / "pngs")
     assert not list((forms / "data").iterdir())
+
+
+def test_png_files_without_a_test_set_are_refused(forms):
+    (forms / "pngs" / "test").rename(forms / "elsewhere")
+    with pytest.raises(ValueError, match=r"test holds no <class>/\*\.png"):
+        install_clean("cifar10", forms / "data", forms / "pngs")
 
 
 def test_a_pickle_that_would_run_code_is_refused(forms):

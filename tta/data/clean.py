@@ -53,11 +53,12 @@ def _read(name: str, source: Path, data: Path) -> Splits:
         if source.is_file():
             unpack(source, Path(unpacked))
         folder = Path(unpacked) if source.is_file() else source
-        markers = list(filter(None, [layout.marker, layout.other_marker]))
-        if not (root := next(filter(None, (folder_with(folder, each) for each in markers)), None)):
+        markers = [marker for marker in (layout.marker, layout.other_marker) if marker]
+        roots = [root for marker in markers if (root := folder_with(folder, marker))]
+        if not roots:
             lacking, remedy = " or ".join(markers), how_to_install(name, data)
             raise InputError(f"{source} is not {name}: it has no {lacking}. {remedy}")
-        return layout.read(dataset, root)
+        return layout.read(dataset, roots[0])
 
 
 def how_to_install(name: str, data: Path) -> str:

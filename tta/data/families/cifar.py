@@ -69,6 +69,8 @@ def _read_pngs(folder: Path) -> LabelledImages:
     # The official class numbers are the ranks of the class names.
     classes = sorted(path for path in folder.glob("[!._]*") if path.is_dir())
     files = [(file, k) for k, path in enumerate(classes) for file in path.glob("[!.]*.png")]
+    if not files:
+        raise InputError(f"{folder} holds no <class>/*.png. Copy the whole dataset.")
     images = np.stack([_read_png(file) for file, _ in files])
     return LabelledImages(images, np.array([k for _, k in files], dtype=np.int64))
 
