@@ -121,9 +121,9 @@ report.checked(
     noise. Its energy term alone harms tuned TENT on three of four CIFAR networks, and helps on the
     deepest; beside AEA's other term it can help too. ReTTA cannot be told from DeYO, the method
     that it extends, on the paper's own network ({retta.text()}). And ROID, which has no energy
-    term, beats tuned AEA on all three networks below; on the authors', by {roid.text()}. We could
-    not test ReTTA's claims on label shift, or AEA's on segmentation, with their own networks and
-    data. Our ImageNet is a ninth of theirs.
+    term, beats tuned AEA on all three networks in the figure, and by {roid.text()} on that of AEA's
+    authors. We could not test ReTTA's claims on label shift, or AEA's on segmentation, with their
+    own networks and data. Our ImageNet is a ninth of theirs.
     """,
     small.sign == large.sign == small_tuned.sign == roid.sign == 1,
     small_tuned.high < small.mean / 2 and large_tuned.sign == retta.sign == 0,

@@ -29,7 +29,7 @@ tables, on_gpu = report.speed_tables(), report.speed_tables(gpu=True)
 #
 # The adapter is clearly faster where most of the work is 3 × 3 convolutions of large maps, and only
 # a little faster elsewhere. The ResNet-26 is ours. The others are torchvision's, untrained.
-# Its times include checking each batch, and noting what it would take to undo the step.
+# The adapter's times include checking each batch, and noting what it would take to undo the step.
 
 # %% tags=["remove-input"]
 tables["steps"]

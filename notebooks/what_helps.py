@@ -177,14 +177,15 @@ small, signs = added[RESNET20], added.map(lambda margin: margin.sign)
 errors = pd.DataFrame({name: report.mean_errors(own)["mean"] for name, own in rows.items()})
 over_tent = (errors.loc["TENT"] - errors).mean(axis=1)
 at_tents_cost = over_tent[[row for row in contenders if row[:4] not in ("DeYO", "ROID")]]
-over_nctta = [report.margin(own, "AEA", "NCTTA") for own in rows.values()]
-over_aea = [report.margin(own, "ROID", "AEA") for own in rows.values()]
-roid_leads = [lead.mean for lead in over_aea]
+aea_over_nctta = [report.margin(own, "AEA", "NCTTA") for own in rows.values()]
+roid_over_aea = [report.margin(own, "ROID", "AEA") for own in rows.values()]
+roid_leads = [lead.mean for lead in roid_over_aea]
 over_roid = [
     report.margin(own, row, "ROID") for own in rows.values() for row in own if row != "ROID"
 ]
 deep = elsewhere[RESNET56, "TENT + SFEA over TENT", "tuned"]
-helps = signs.drop("AEA over TENT + LCS").stack().loc[lambda sign: sign == 1].index
+on_a_base = signs.drop("AEA over TENT + LCS").stack()  # by pair and checkpoint
+helps = on_a_base[on_a_base == 1].index
 report.checked(
     lab,
     f"""
@@ -208,8 +209,8 @@ report.checked(
     (signs.loc["ROID + SFEA over ROID"] == 0).all(),
     signs.loc["AEA over TENT + LCS"].tolist() == [1, 1, 0] and deep.sign == 1,
     set(helps) == {("DeYO + LCS over DeYO", RESNET20), ("AEA over TENT", RESNET20)},
-    at_tents_cost.idxmax() == "NCTTA" and all(lead.sign == 0 for lead in over_nctta),
-    all(lead.sign == 1 for lead in over_aea),
+    at_tents_cost.idxmax() == "NCTTA" and all(lead.sign == 0 for lead in aea_over_nctta),
+    all(lead.sign == 1 for lead in roid_over_aea),
     all(margin.sign < 1 for margin in over_roid),
 )
 

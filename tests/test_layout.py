@@ -32,7 +32,7 @@ LAB = [
     ["speed"],
     ["check"],
     ["cli", "__main__"],
-    ["__init__", "runs.__init__"],  # these only gather the public names, and no module imports them
+    ["__init__", "runs.__init__"],  # these only gather the public names
 ]
 PUBLIC = ["tta", "tta.losses", "tta.score_matching", "tta.runs", "tta.report"]
 

@@ -25,7 +25,7 @@ from garbage import collect_garbage_rarely
 from presentation import drop_thebe, present, write_files
 
 from tta.errors import InputError
-from tta.files import COMMITTED, PROJECT
+from tta.files import COMMITTED, PROJECT, atomic_write
 from tta.launch.notebooks import Notebook, find_notebooks
 from tta.runs import Lab, Record
 from tta.runs.behaviour import check_records
@@ -72,10 +72,11 @@ def _execute(
         if not (page.exists() and stamp.exists() and stamp.read_text() == stamps[notebook]):
             print(f"executing {notebook.name}", flush=True)
             stamp.unlink(missing_ok=True)
-            nbformat.write(_without_local_paths(notebook.execute(parameters, manager)), page)
+            executed = _without_local_paths(notebook.execute(parameters, manager))
+            with atomic_write(page) as file:
+                file.write(nbformat.writes(executed).encode())
             stamp.write_text(stamps[notebook])
 
-    generated.mkdir(exist_ok=True)
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # for the kernels, which share the cores
     manager = kernel_manager()
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_KERNELS)) as kernels:

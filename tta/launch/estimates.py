@@ -41,14 +41,15 @@ class Estimator:
         self.records = own or self._committed
         self.devices = sorted({record.provenance.device for record in self.records})
         self.rates = _grouped((_kind(r.run), _per_view(r)) for r in self.records)
+        self._speeds: dict[str, float | None] = {}
 
     def __call__(self, run: Run) -> float | None:
         if rates := self.rates.get(_kind(run)):
             return fmean(rates) * run.images * views_of(run)
-        if not ((work := self._work(run)) and self._speeds):
+        if not (work := self._work(run)):
             return None
-        speed = self._speeds.get(run.model.source.architecture) or median(self._speeds.values())
-        return speed * work * run.images * views_of(run)
+        speed = self._speed(run.model.source.architecture) or self._typical_speed
+        return speed and speed * work * run.images * views_of(run)
 
     def total(self, runs: Iterable[Run]) -> float:
         return sum(self(run) or 0.0 for run in runs)
@@ -78,15 +79,19 @@ class Estimator:
         )
         return {method: median(each) for method, each in ratios.items()}
 
+    def _speed(self, architecture: str) -> float | None:
+        """Found when first asked for, since counting a model's work means building it."""
+        if architecture not in self._speeds:
+            own = (r for r in self.records if r.run.model.source.architecture == architecture)
+            each = [_per_view(r) / work for r in own if (work := self._work(r.run))]
+            self._speeds[architecture] = median(each) if each else None
+        return self._speeds[architecture]
+
     @cached_property
-    def _speeds(self) -> dict[str, float]:
-        """Seconds for a unit of work, by architecture."""
-        each = _grouped(
-            (record.run.model.source.architecture, _per_view(record) / work)
-            for record in self.records
-            if (work := self._work(record.run))
-        )
-        return {architecture: median(own) for architecture, own in each.items()}
+    def _typical_speed(self) -> float | None:
+        architectures = {record.run.model.source.architecture for record in self.records}
+        speeds = [speed for name in architectures if (speed := self._speed(name))]
+        return median(speeds) if speeds else None
 
     def _work(self, run: Run) -> float:
         return size_of(run).multiplications * self._over_tent.get(run.method.name, 1.0)

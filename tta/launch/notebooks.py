@@ -127,7 +127,7 @@ class Notebook:
                 break
 
     def _execute(self, source: str, variables: dict[str, Any]) -> None:
-        """A statement at a time, as in a kernel, so that a user's method gets that bytecode."""
+        """A kernel compiles each statement alone. So do we, so that a method gets the same hash."""
         try:
             for statement in _statements(source):
                 exec(compile(ast.Module([statement], []), self.path, "exec"), variables)

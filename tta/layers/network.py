@@ -104,13 +104,16 @@ class Network:
         """The logits in the model's own layout."""
         squashed, products = list[Call](), list[Call]()
         mode = keeping_last_call(self.squashing, squashed, mode or {})
-        with substituting(
-            keeping_last_call(PRODUCTS if self.class_vectors else (), products, mode)
-        ):
+        if self.class_vectors:
+            mode = keeping_last_call(PRODUCTS, products, mode)
+        with substituting(mode):
             output = self.model(images)
         if self.class_vectors:  # so that whoever watches the classifier sees the features
             self.class_vectors.layer(self.class_vectors.features_in(products[0]))
-        return anatomy.logits_of(squashed[0][1] if squashed else output)
+        if squashed:  # the logits are what the last softmax or sigmoid was given
+            _, arguments = squashed[0]
+            output = arguments[0]
+        return anatomy.logits_of(output)
 
     @property
     def takes_pictures(self) -> bool:

@@ -1,6 +1,6 @@
 from tta.layers import norms
-from tta.methods.base import Method, Need
-from tta.methods.options import Options, Share
+from tta.methods.base import AnyOptions, Method, Need
+from tta.methods.options import Share
 
 
 class Bn(Method):
@@ -11,7 +11,7 @@ class Bn(Method):
 
     title = "BN"
 
-    class Options(Options):
+    class Options(AnyOptions):
         stored_weight: Share = 0.0
         unbiased: bool = False
 

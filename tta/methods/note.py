@@ -44,9 +44,8 @@ class Note(Learner):
 
     class Options(LearnerOptions):
         memory_size: Count = 64
-        instance_aware: bool = (
-            False  # off in TTAB; the authors also train their source model with it
-        )
+        # Off in TTAB. The authors also train their source model with it.
+        instance_aware: bool = False
         shrink_width: Weight = 4.0  # κ
 
     options: Options

@@ -6,8 +6,8 @@ from tta.errors import InputError
 from tta.layers import norms
 from tta.layers.network import Network
 from tta.losses import entropy
-from tta.methods.base import Method, Need
-from tta.methods.options import Count, Options
+from tta.methods.base import AnyOptions, Method, Need
+from tta.methods.options import Count
 
 
 class T3a(Method):
@@ -18,7 +18,7 @@ class T3a(Method):
 
     title = "T3A"
 
-    class Options(Options):
+    class Options(AnyOptions):
         support_size: Count | None = 100  # M; None keeps every sample
 
     options: Options

@@ -57,7 +57,9 @@ def preprocessing_of(name: str) -> Mapping[str, Any]:
     import timm
 
     source = named_model(name)[0].source
-    config = isinstance(source, Pretrained) and timm.get_pretrained_cfg(source.timm_name)
+    if not isinstance(source, Pretrained):
+        return {}
+    config = timm.get_pretrained_cfg(source.timm_name)
     return config.to_dict() if config else {}
 
 

@@ -30,10 +30,10 @@ def _scales(
     """
     own = {scale: settings.pop(scale, {}) for scale in SCALES}
     whole = {"dataset": dataset, "images": DATASETS[dataset].test_images}
+    affordable = _IMAGENET_SAMPLE if dataset == "imagenet" else whole
     usual: dict[str, dict[str, Any]] = {
         "smoke": {"model": toy, "dataset": "digits", "images": 192, "seeds": (0, 1)},
-        "reduced": {"model": ours or theirs}
-        | (_IMAGENET_SAMPLE if dataset == "imagenet" else whole),
+        "reduced": {"model": ours or theirs} | affordable,
         "paper": {"model": theirs, "origin": "released"} | whole,
     }
     shared = {"origin": "regenerated", "protocol": "ttab"} | settings
@@ -128,7 +128,7 @@ def _natural_shift(dataset: str, model: str) -> Scales:
     return scales
 
 
-# For other people's networks, which no paper has.
+# For networks that stand in for the paper's ResNet-26 at every scale.
 _IN_ITS_PLACE: dict[str, Any] = {"stands_in_for": "ResNet-26"}
 
 BENCHMARKS: dict[str, Scales] = {
@@ -137,10 +137,12 @@ BENCHMARKS: dict[str, Scales] = {
     "cifar10_c_full_training": _scales("cifar10", "resnet26_cifar10_full"),
     "cifar10_c_resnet20": _scales("cifar10", _AEAS_RESNET20, **_IN_ITS_PLACE),
     "cifar10_c_group_norm": _scales(
-        "cifar10", _MEMOS_RESNET26, "", _GROUP_NORM_TOY, **_IN_ITS_PLACE
+        "cifar10", _MEMOS_RESNET26, smoke={"model": _GROUP_NORM_TOY}, **_IN_ITS_PLACE
     ),
     "cifar100_c_resnet56": _scales("cifar100", _RESNET56, **_IN_ITS_PLACE),
-    "cifar100_c_group_norm": _scales("cifar100", "resnet26_gn_cifar100", "", _GROUP_NORM_TOY),
+    "cifar100_c_group_norm": _scales(
+        "cifar100", "resnet26_gn_cifar100", smoke={"model": _GROUP_NORM_TOY}
+    ),
     "continual_cifar100_c": _with_no_reset(
         "cifar100",
         "resnext29_cifar100",
@@ -150,7 +152,7 @@ BENCHMARKS: dict[str, Scales] = {
         options={"cotta": {"views": 8}},
     ),
     "sorted_cifar10_c": _with_no_reset(
-        "cifar10", _MEMOS_RESNET26, "", _GROUP_NORM_TOY, order="by_class"
+        "cifar10", _MEMOS_RESNET26, _MEMOS_RESNET26, _GROUP_NORM_TOY, order="by_class"
     ),
     "imagenet_c": _scales("imagenet", _RESNET50, protocol="imagenet"),
     "imagenet_c_in_ttab": _imagenet_in_ttab(192, 50_000),
@@ -161,9 +163,13 @@ BENCHMARKS: dict[str, Scales] = {
     ),
     "vit_cifar10_c": _vit_small("tuned_vit_small_cifar10", images=2560),
     "vit_cifar10_c_96px": _vit_small("tuned_vit_small_cifar10_96px", images=5120),
-    "vit_imagenet_c": _scales("imagenet", "vit_base_imagenet", "", _VIT_TOY, smoke={"images": 128}),
-    "vit_imagenet_c_as_sar": _scales("imagenet", _VIT_AS_SAR, "", _VIT_TOY, smoke={"images": 128}),
-    "vit_tiny_imagenet_c": _scales("imagenet", "vit_tiny_imagenet", "", _VIT_TOY),
+    "vit_imagenet_c": _scales(
+        "imagenet", "vit_base_imagenet", smoke={"model": _VIT_TOY, "images": 128}
+    ),
+    "vit_imagenet_c_as_sar": _scales(
+        "imagenet", _VIT_AS_SAR, smoke={"model": _VIT_TOY, "images": 128}
+    ),
+    "vit_tiny_imagenet_c": _scales("imagenet", "vit_tiny_imagenet", smoke={"model": _VIT_TOY}),
     **{f"pacs_from_{source}": _pacs(source) for source in DATASETS["pacs"].domains},
     "segmentation": _segmentation("tuned_segmenter_camvid"),
     "segmentation_balanced": _segmentation("tuned_segmenter_camvid_balanced"),
