@@ -30,8 +30,9 @@
 # \mathcal{L}_\text{SFEA} = \frac{1}{|B|} \sum_{i \in B} \operatorname{softplus}(E_i - \hat{E})
 # $$ (sfea)
 #
-# Here $\operatorname{softplus}(u) = \ln(1 + e^u)$, and no gradient passes through $\hat{E}$.
-# By {eq}`logit-gradients`, each sample then gets energy's own
+# Here $B$ is the batch, and its sample $i$ has the logits $z_i$, the probabilities $p_i$ and the
+# energy $E_i$. The function $\operatorname{softplus}(u)$ is $\ln(1 + e^u)$, and no gradient passes
+# through $\hat{E}$. By {eq}`logit-gradients`, each sample then gets energy's own
 # gradient, times a gate that is near 1 far above $\hat{E}$ and ½ at it:
 #
 # $$
@@ -60,9 +61,8 @@ gradient
 # - Every entry is negative, so every logit is raised, and the likeliest most. SFEA lowers energy,
 #   and it also sharpens the prediction, as entropy does.
 # - $\hat{E}$ comes anew from each batch, so it falls as the energies do, and the gate never shuts.
-#   Nothing stops the energy at the
-#   source's level. [Figure 2](aea_figure_02_oracle) compares this with an oracle that knows that
-#   level.
+#   Nothing stops the energy at the source's level. [Figure 2](aea_figure_02_oracle) compares this
+#   with an oracle that knows that level.
 #
 # ## LCS: the direction
 #

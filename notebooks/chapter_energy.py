@@ -17,8 +17,8 @@
 # $$ (entropy-energy)
 #
 # The *entropy* $H$ says how undecided the model is. It runs from 0 to $\ln K$. The *energy* $E$ is
-# a smooth form of minus the largest logit. It says how strongly any class responds at all. Softmax
-# throws that away:
+# a smooth form of minus the largest logit. It says how strongly any class responds at all. Both use
+# the natural logarithm, so their unit is the *nat*. Softmax throws the energy away:
 
 # %%
 import torch

@@ -1,1 +1,1 @@
-"""`tta check`: whether a machine gives the book's numbers."""
+"""`tta check`: whether a machine takes every method's stored steps."""
