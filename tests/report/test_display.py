@@ -82,6 +82,16 @@ def test_small_multiples_give_each_row_a_panel_with_the_others_behind():
         report.small_multiples(report.panels(), frame, "x", "y")
 
 
+def test_a_legend_of_long_labels_stays_within_the_figure():
+    axes = report.panels()
+    for k in range(5):
+        axes.plot([0, k], label=f"A network with a long name, number {k}")
+    drawn = report.figure(axes, "").drawn
+    (legend,) = drawn.legends
+    assert len(legend.texts) == 5
+    assert drawn.bbox.width / 2 < legend.get_window_extent().width <= drawn.bbox.width
+
+
 @pytest.mark.parametrize(("value", "text"), [(1.24, "+1.2"), (-0.26, "−0.3"), (-0.04, "+0.0")])
 def test_a_value_that_rounds_to_zero_has_no_minus(value, text):
     assert report.signed(value) == text

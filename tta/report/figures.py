@@ -122,18 +122,26 @@ def figure(axes: Any, description: str, setting: str = "") -> Figure:
         if legend := panel.get_legend():
             legend.remove()
     if entries:
-        plain = [label.replace("$", r"\$") for label in entries]  # a user's label is not maths
-        columns = min(len(entries), 6 if len(drawn.axes) > 1 else 4)
-        legend = drawn.legend(
-            entries.values(), plain, loc="outside upper center", ncols=columns, frameon=False
-        )
-        for handle in legend.legend_handles:
-            if hasattr(handle, "set_sizes"):  # a scatter's dots are too small to show a colour
-                handle.set_sizes([30])
+        _add_legend(drawn, entries)
     if any(panel.get_gid() == _HAS_BANDS for panel in drawn.axes):
         description += " A band is ± 1 standard deviation over seeds."
     drawn.savefig(file := io.BytesIO(), format="png", dpi=170)
     return Figure(file.getvalue(), description, setting, drawn)
+
+
+def _add_legend(drawn: Any, entries: Mapping[str, Any]) -> None:
+    """With as many columns as fit the figure's width."""
+    plain = [label.replace("$", r"\$") for label in entries]  # a user's label is not maths
+    for columns in range(6 if len(drawn.axes) > 1 else 4, 0, -1):
+        legend = drawn.legend(
+            entries.values(), plain, loc="outside upper center", ncols=columns, frameon=False
+        )
+        if columns == 1 or legend.get_window_extent().width <= drawn.bbox.width:
+            break
+        legend.remove()
+    for handle in legend.legend_handles:
+        if hasattr(handle, "set_sizes"):  # a scatter's dots are too small to show a colour
+            handle.set_sizes([30])
 
 
 def lines(axes: Any, frame: pd.DataFrame, x: str, y: str, **style: Any) -> None:
