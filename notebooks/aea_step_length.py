@@ -159,7 +159,7 @@ report.checked(
 
     Aligning the energy is clearly better than just lowering it on the two checkpoints that other
     people trained, and not on our two. The rates here are about three times apart.
-    [What helps?](what_helps) has a finer grid on three, which on CIFAR-100 leaves AEA less.
+    [What helps?](what_helps) has a finer grid, which leaves AEA less on our CIFAR-100 network.
     """,
     signs.loc["AEA, tuned over TENT, tuned"].tolist() == [1, 0, 1, 1] and tuned_lead.min() > 0,
     kept.between(0, 50).all(),

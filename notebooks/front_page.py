@@ -46,9 +46,6 @@ runs = {
 }
 for page in ("what_helps", "aea_table_05", "aea_table_09", "aea_table_11", "retta_table_01"):
     runs |= {((page, block), label): row for (block, label), row in lab.runs_of(page).items()}
-for (network, part, label), row in lab.runs_of("aea_step_length").items():
-    if part == "test":
-        runs[("aea_step_length", network), label] = row
 
 # %% tags=["remove-input"]
 CLASSES = ["plane", "car", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
@@ -99,38 +96,32 @@ small_tuned = report.margin(rows["what_helps", RESNET20], "AEA", "TENT")
 large_tuned = report.margin(rows["aea_table_09", "four"], *TUNED)
 retta = report.margin(rows["retta_table_01", "imagenet"], "ReTTA", "DeYO")
 roid = report.margin(rows["what_helps", RESNET20], "ROID", "AEA")
-roid_leads = [
-    report.margin(own, "ROID", "AEA")
-    for (page, _), own in rows.items()
-    if page == "what_helps" and "ROID" in own
-]
+five = [own for (page, _), own in rows.items() if page == "what_helps" and "ROID" in own]
+PAIRS = [("TENT + SFEA", "TENT"), ("AEA", "TENT"), ("ROID", "AEA")]
+energy_alone, aea_leads, roid_leads = ([report.margin(own, *p) for own in five] for p in PAIRS)
 on_vit = report.margin(rows["aea_table_11", "ViT-B/16"], *TUNED)
-energy_alone = [
-    report.margin(own, "EM + SFEA, tuned", "TENT, tuned").sign
-    for (page, _), own in rows.items()
-    if page == "aea_step_length"
-]
 report.checked(
     lab,
     f"""
-    **Seldom by itself, once every method has its best learning rate.** At its paper's rate AEA does
+    **Not reliably, once every method has its best learning rate.** At its paper's rate AEA does
     beat TENT: by {small:points} of accuracy on its authors' CIFAR network, and by {large.text()} on
     ImageNet (± is a 95 % interval). But added terms also lengthen the gradient step. With both
     rates tuned, the margins are {small_tuned.text()} and, on four of the corruptions,
     {large_tuned.text()}. On a transformer AEA still leads, mostly because tuned TENT collapses on
-    noise. Its energy term alone harms tuned TENT on three of four CIFAR networks, and helps on the
-    deepest; beside AEA's other term it can help too. ReTTA cannot be told from DeYO, the method
-    that it extends, on the paper's own network ({retta.text()}). And ROID, which has no energy
-    term, beats tuned AEA on all three networks in the figure, and by {roid.text()} on that of AEA's
-    authors. We could not test ReTTA's claims on label shift, or AEA's on segmentation, with their
-    own networks and data. Our ImageNet is a ninth of theirs.
+    noise. On the figure's five CIFAR networks, its energy term alone harms tuned TENT on three and
+    helps on two; with both its terms, AEA clearly leads on three and trails on none. ReTTA cannot
+    be told from DeYO, the method that it extends, on the paper's own network ({retta.text()}). And
+    ROID, which has no energy term but costs more, clearly beats tuned AEA on four of the five, and
+    by {roid.text()} on that of AEA's authors. We could not test ReTTA's claims on label shift, or
+    AEA's on segmentation, with their own networks and data. Our ImageNet is a ninth of theirs.
     """,
     small.sign == large.sign == small_tuned.sign == roid.sign == 1,
     small_tuned.high < small.mean / 2 and large_tuned.sign == retta.sign == 0,
     on_vit.sign == 1 and on_vit.only(["gaussian_noise"]).mean > on_vit.values.sum() / 2,
-    energy_alone == [-1, -1, -1, 1],
-    [lead.sign for lead in roid_leads] == [1, 1, 1],
-    report.margin(rows["what_helps", RESNET20], "AEA", "TENT + LCS").sign == 1,
+    sorted(lead.sign for lead in energy_alone) == [-1, -1, -1, 1, 1],
+    sorted(lead.sign for lead in aea_leads) == [0, 0, 1, 1, 1],
+    min(lead.mean for lead in aea_leads) > 0,
+    sorted(lead.sign for lead in roid_leads) == [0, 1, 1, 1, 1],
 )
 
 # %% [markdown]

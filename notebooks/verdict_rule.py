@@ -68,7 +68,8 @@ lab = Lab.of("verdict_rule", globals())
 #
 # The interval is Student's, with Welch and Satterthwaite's degrees of freedom. Where $s$ exceeds
 # $k b$, the whole second term has $S - 1$ of them. That is an approximation: if three seeds truly
-# spread several times as far as $k b$, the interval is a little too narrow.
+# spread several times as far as $k b$, the interval is a little too narrow. So is one seed's where
+# a method fails, as TENT does on [a GroupNorm network](what_helps), and then by more.
 #
 # A *probe*, which looks at fixed test images between batches, gets its first term from leaving out
 # each sixteenth of those images in turn, and its second from the seeds alone. A video has only one

@@ -71,31 +71,46 @@ contenders = {
 # Each row gets the rate that is best on the three corruptions that no table tests. The grid grows
 # until that rate is inside it, with neighbours at most a factor of two away. Then the row meets the
 # fifteen whole streams of AEA's Table [1](aea_table_01_cifar10) or [2](aea_table_02_cifar100), with
-# one seed. The ResNet-20 is from AEA's authors. The ResNet-26s are ours.
+# one seed. The ResNet-20 is from AEA's authors, and the two ResNet-26s are ours. The ResNet-56 is
+# chenyaofo's. "GroupNorm" is the ResNet-26 of MEMO's authors, the only one here without BatchNorm.
+# These last two need lower rates, so their grids start lower.
 
 # %%
-RESNET20 = "ResNet-20, CIFAR-10"
-checkpoints = {
-    RESNET20: lab.benchmark("cifar10_c_resnet20", "baseline"),
-    "ResNet-26, CIFAR-10": lab.benchmark("cifar10_c", "baseline"),
-    "ResNet-26, CIFAR-100": lab.benchmark("cifar100_c", "baseline"),
+RESNET20, RESNET56 = "ResNet-20, CIFAR-10", "ResNet-56, CIFAR-100"
+GROUP_NORM = "GroupNorm, CIFAR-10"
+checkpoints = {  # a benchmark, and the ends of its first grid
+    RESNET20: ("cifar10_c_resnet20", (3e-4, 3e-3)),
+    "ResNet-26, CIFAR-10": ("cifar10_c", (3e-4, 3e-3)),
+    "ResNet-26, CIFAR-100": ("cifar100_c", (3e-4, 3e-3)),
+    RESNET56: ("cifar100_c_resnet56", (1e-4, 1e-3)),
+    GROUP_NORM: ("cifar10_c_group_norm", (3e-5, 3e-4)),
 }
 tunings, runs = {}, {}
-for name, cifar in checkpoints.items():
-    tunings[name] = lab.tuning(cifar, contenders, start=(3e-4, 3e-3), refine=True)
+for name, (benchmark, start) in checkpoints.items():
+    cifar = lab.benchmark(benchmark, "baseline")
+    tunings[name] = lab.tuning(cifar, contenders, start=start, refine=True)
     runs |= {(name, label): row for label, row in tunings[name].runs_on(cifar).items()}
+    runs[name, "Source"] = cifar.runs("source")  # not adapted at all
 
 # %% [markdown]
-# Other pages have some of these pairs on other networks, and we borrow their runs.
+# TENT's runs on the GroupNorm network can fail, and a failure may be luck. So, having seen that, we
+# repeat six rows there with a second seed.
+
+# %%
+group_norm = lab.benchmark("cifar10_c_group_norm", "baseline")
+again = tunings[GROUP_NORM].runs_on(group_norm.replace(seeds=[max(group_norm.seeds) + 1]))
+REPEATED = [(f"{base} + {term}", base) for base in ("TENT", "DeYO") for term in ("SFEA", "LCS")]
+runs |= {("second seed", label): again[label] for pair in REPEATED for label in pair}
+
+# %% [markdown]
+# Other pages have some of these pairs on ImageNet, and we borrow their runs.
 
 # %% tags=["runs"]
-pages = ("aea_step_length", "aea_table_09", "aea_table_11", "retta_table_01")
+pages = ("aea_table_09", "aea_table_11", "retta_table_01")
 of = {page: lab.runs_of(page) for page in pages}
-SFEA, BOTH = ("EM + SFEA, tuned", "TENT, tuned"), ("AEA, tuned", "TENT, tuned")
-RESNET56, RESNET50, VIT = "ResNet-56, CIFAR-100", "ResNet-50, ImageNet", "ViT-B/16, ImageNet"
+BOTH = ("AEA, tuned", "TENT, tuned")
+RESNET50, VIT = "ResNet-50, ImageNet", "ViT-B/16, ImageNet"
 BORROWED = [  # the network, its page, the block of runs there, and the two rows
-    (RESNET56, "aea_step_length", (RESNET56, "test"), SFEA),
-    (RESNET56, "aea_step_length", (RESNET56, "test"), BOTH),
     (RESNET50, "aea_table_09", ("four",), BOTH),
     (RESNET50, "aea_table_09", ("four",), ("AEA", "EM + LCS")),
     (RESNET50, "retta_table_01", ("imagenet",), ("DeYO + TCC", "DeYO")),
@@ -108,8 +123,7 @@ for network, page, block, pair in BORROWED:
 # %% [markdown]
 # ## The comparisons
 #
-# We fixed these, and the rows and the grid, before any run. We also named two more checkpoints,
-# which have not run: the ResNet-56, and MEMO's ResNet-26 with GroupNorm.
+# We fixed these, and the rows and the grid, before any run.
 #
 # - A term *helps* a base on a checkpoint if the 95 % interval of its margin lies above zero, and
 #   *harms* it if that lies below.
@@ -157,9 +171,9 @@ elsewhere = pd.Series(
 # ## The answers
 
 # %% tags=["hide-input"]
-axes = report.panels(height=4.0)
+axes = report.panels(height=4.8)
 axes.axvline(0, color="#777777", linewidth=0.8)
-offsets = np.linspace(-0.25, 0.25, len(rows))
+offsets = np.linspace(-0.3, 0.3, len(rows))
 for name, offset, marker in zip(rows, offsets, "osD^v", strict=False):
     dots = [(m.mean, y + offset, m.half_width) for y, m in enumerate(added[name])]
     x, y, widths = zip(*dots, strict=True)
@@ -173,45 +187,54 @@ report.figure(
 )
 
 # %% tags=["remove-input"]
-small, signs = added[RESNET20], added.map(lambda margin: margin.sign)
+signs, means = added.map(lambda margin: margin.sign), added.map(lambda margin: margin.mean)
+WITH_SFEA, WITH_LCS = (
+    [f"{base} + {term} over {base}" for base in ("TENT", "DeYO", "ROID")]
+    for term in ("SFEA", "LCS")
+)
+sfea, lcs = (signs.loc[pairs].stack().value_counts() for pairs in (WITH_SFEA, WITH_LCS))
 errors = pd.DataFrame({name: report.mean_errors(own)["mean"] for name, own in rows.items()})
-over_tent = (errors.loc["TENT"] - errors).mean(axis=1)
-at_tents_cost = over_tent[[row for row in contenders if row[:4] not in ("DeYO", "ROID")]]
-aea_over_nctta = [report.margin(own, "AEA", "NCTTA") for own in rows.values()]
-roid_over_aea = [report.margin(own, "ROID", "AEA") for own in rows.values()]
-roid_leads = [lead.mean for lead in roid_over_aea]
-over_roid = [
-    report.margin(own, row, "ROID") for own in rows.values() for row in own if row != "ROID"
-]
-deep = elsewhere[RESNET56, "TENT + SFEA over TENT", "tuned"]
-on_a_base = signs.drop("AEA over TENT + LCS").stack()  # by pair and checkpoint
-helps = on_a_base[on_a_base == 1].index
+over_tent = (errors.loc["TENT"] - errors).loc[list(contenders)]
+mean_lead = over_tent.mean(axis=1).sort_values(ascending=False)
+at_tents_cost = [row for row in mean_lead.index if row[:4] not in ("DeYO", "ROID")]
+beats_roid = pd.DataFrame(
+    {
+        name: {
+            row: report.margin(own, row, "ROID").sign == 1 for row in contenders if row != "ROID"
+        }
+        for name, own in rows.items()
+    }
+)
 report.checked(
     lab,
     f"""
-    1. **Does an energy term add anything to a tuned base?** Seldom: on all three checkpoints SFEA
-       harms TENT and DeYO, and does not clearly change ROID; but it helps beside LCS on both
-       networks for CIFAR-10, and alone on a deeper network with a coarser grid ({deep:points}).
-    2. **Which term does?** None does everywhere: on the ResNet-20, LCS helps DeYO a little
-       ({small["DeYO + LCS over DeYO"].text()}) and AEA's two terms together help TENT
-       ({small["AEA over TENT"].text()}), but on the ResNet-26s nothing clearly helps any of the
-       three bases.
-    3. **What is the best that one can do?** At TENT's cost it is NCTTA, which has no energy term,
-       with a mean of {over_tent["NCTTA"]:.2f} points over TENT; AEA has {over_tent["AEA"]:.2f}, and
-       on no checkpoint can we tell the two apart. At any cost no row clearly beats ROID, which
-       leads AEA by {min(roid_leads):.1f} to {max(roid_leads):.1f} points.
+    1. **Does an energy term add anything to a tuned base?** Not reliably: with three bases on five
+       checkpoints, SFEA harms in {sfea[-1]} cases, and the {sfea[1]} in which it helps are all on
+       the ResNet-56 or the GroupNorm network.
+    2. **Which term does?** None does everywhere, but LCS, which has no energy in it, has the higher
+       margin in all 15 cases: it helps in {lcs[1]} and harms in {lcs[-1]}.
+    3. **What is the best that one can do?** At TENT's cost it is AEA, with a mean of
+       {mean_lead["AEA"]:.2f} points over TENT, just ahead of TENT + LCS with
+       {mean_lead["TENT + LCS"]:.2f}; at any cost it is ROID + LCS with
+       {mean_lead["ROID + LCS"]:.2f}, of which plain ROID has {mean_lead["ROID"]:.2f}.
 
-    So we name no combination as ours. These answers rest on one seed, and on three networks of one
-    family. Only the rate is tuned: the terms' weights and the rivals' other options keep their
-    defaults, and tuning those might change the answers.
+    ROID + LCS is clearly ahead of ROID on only two checkpoints, so we name no combination as ours.
+    The energy term does better in company: beside LCS it helps TENT on three checkpoints, and harms
+    it on one. AEA is ahead of TENT on all five, and clearly so on three. At TENT's cost, no row is
+    the best on more than two.
+
+    These answers rest on one seed, and on five small ResNets. Only the rate is tuned: the terms'
+    weights and the rivals' other options keep their defaults, and tuning those might change the
+    answers.
     """,
-    (signs.loc[["TENT + SFEA over TENT", "DeYO + SFEA over DeYO"]] == -1).all(axis=None),
-    (signs.loc["ROID + SFEA over ROID"] == 0).all(),
-    signs.loc["AEA over TENT + LCS"].tolist() == [1, 1, 0] and deep.sign == 1,
-    set(helps) == {("DeYO + LCS over DeYO", RESNET20), ("AEA over TENT", RESNET20)},
-    at_tents_cost.idxmax() == "NCTTA" and all(lead.sign == 0 for lead in aea_over_nctta),
-    all(lead.sign == 1 for lead in roid_over_aea),
-    all(margin.sign < 1 for margin in over_roid),
+    (signs.loc[WITH_SFEA].drop(columns=[RESNET56, GROUP_NORM]) < 1).all(axis=None),
+    (means.loc[WITH_LCS].to_numpy() > means.loc[WITH_SFEA].to_numpy()).all(),
+    not (signs == 1).all(axis=1).any(),
+    at_tents_cost[:2] == ["AEA", "TENT + LCS"] and mean_lead.index[0] == "ROID + LCS",
+    over_tent.loc[at_tents_cost].idxmax().value_counts().max() == 2,
+    signs.loc["AEA over TENT + LCS"].tolist() == [1, 1, 0, 1, -1],
+    beats_roid.loc["ROID + LCS"].sum() == 2 and not beats_roid.all(axis=1).any(),
+    (means.loc["AEA over TENT"] > 0).all() and signs.loc["AEA over TENT"].sum() == 3,
 )
 
 # %% [markdown]
@@ -224,10 +247,30 @@ report.Table(
     title="What each term adds to each tuned base",
 )
 
+# %% tags=["remove-input"]
+own, both_seeds = rows[GROUP_NORM], (rows[GROUP_NORM], blocks["second seed"])
+repeats = {pair: [report.margin(seed, *pair) for seed in both_seeds] for pair in REPEATED}
+first, second = repeats["TENT + LCS", "TENT"]
+tent, aea, zerosiam = (report.margin(own, row, "Source") for row in ("TENT", "AEA", "ZeroSiam"))
+report.checked(
+    lab,
+    f"""
+    **Read the GroupNorm column with care.** There tuned TENT is worse than not adapting
+    ({tent.text()}), because it fails on the three noises, and AEA only ties it ({aea.text()}). So a
+    term may just be limiting the damage. ZeroSiam, at the same cost, gains {zerosiam.text()}. With
+    a second seed, SFEA and LCS again clearly help TENT and harm DeYO. But LCS adds {second.text()}
+    to TENT instead of {first.text()}, so this column's intervals are too narrow.
+    """,
+    (tent.sign, aea.sign, zerosiam.sign) == (-1, 0, 1),
+    tent.only(["gaussian_noise", "shot_noise", "impulse_noise"]).values.sum() < tent.values.sum(),
+    [[seed.sign for seed in pair] for pair in repeats.values()] == [[1, 1]] * 2 + [[-1, -1]] * 2,
+    second.high < first.low,
+)
+
 # %% [markdown]
 # The borrowed runs have coarser grids, with rates about three times apart, or are not tuned at all.
-# A coarse grid can flatter a term: on CIFAR-100 TENT's best rate lies between two of its points,
-# and AEA's lead there is smaller than on [the page with that grid](aea_step_length).
+# A coarse grid can flatter a term: on the ResNet-26 for CIFAR-100, TENT's best rate lies between
+# two of its points, and AEA's lead is smaller here than on [the page with it](aea_step_length).
 
 # %% tags=["hide-input"]
 report.Table(
@@ -235,7 +278,7 @@ report.Table(
     "Points of accuracy, ± the 95 % interval, with one seed. On ImageNet there are four "
     "corruptions of 5,579 images, and the papers' own weights. ReTTA is DeYO + TCC with its own "
     "energy term, SSM.",
-    title="The same terms on other networks",
+    title="The same terms on ImageNet",
 )
 
 # %% [markdown]
