@@ -41,7 +41,6 @@ import scipy
 from IPython.display import display
 
 from tta import report
-from tta.report.table import INTERVAL, Measured
 from tta.runs import Lab
 
 lab = Lab.of("aea_step_length", globals())
@@ -178,12 +177,12 @@ report.checked(
 
 
 # %% tags=["hide-input"]
-def over_all(margins: pd.Series) -> Measured:
+def over_all(margins: pd.Series) -> report.Measured:
     """With each checkpoint as one observation."""
     means = margins.map(lambda margin: margin.mean)
     half_width = scipy.stats.t.ppf(0.975, len(means) - 1) * means.sem()
     text = f"{report.signed(means.mean(), 2)} ± {half_width:.2f}"
-    return Measured(means.mean(), text, half_width, INTERVAL)
+    return report.Measured(means.mean(), text, half_width, report.INTERVAL)
 
 
 report.Table(
