@@ -29,6 +29,8 @@ severity = None
 seeds = None
 
 # %% tags=["hide-cell"]
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 
@@ -192,7 +194,7 @@ WITH_SFEA, WITH_LCS = (
     [f"{base} + {term} over {base}" for base in ("TENT", "DeYO", "ROID")]
     for term in ("SFEA", "LCS")
 )
-sfea, lcs = (signs.loc[pairs].stack().value_counts() for pairs in (WITH_SFEA, WITH_LCS))
+sfea, lcs = (Counter(signs.loc[pairs].stack()) for pairs in (WITH_SFEA, WITH_LCS))
 errors = pd.DataFrame({name: report.mean_errors(own)["mean"] for name, own in rows.items()})
 over_tent = (errors.loc["TENT"] - errors).loc[list(contenders)]
 mean_lead = over_tent.mean(axis=1).sort_values(ascending=False)
