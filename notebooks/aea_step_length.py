@@ -37,7 +37,6 @@ seeds = None
 # %% tags=["hide-cell"]
 import numpy as np
 import pandas as pd
-import scipy
 from IPython.display import display
 
 from tta import report
@@ -177,12 +176,10 @@ report.checked(
 
 
 # %% tags=["hide-input"]
-def over_all(margins: pd.Series) -> report.Measured:
-    """With each checkpoint as one observation."""
+def over_all(margins: pd.Series) -> report.Margin:
+    """The mean over checkpoints. Each counts as one independent repeat, as a seed does."""
     means = margins.map(lambda margin: margin.mean)
-    half_width = scipy.stats.t.ppf(0.975, len(means) - 1) * means.sem()
-    text = f"{report.signed(means.mean(), 2)} ± {half_width:.2f}"
-    return report.Measured(means.mean(), text, half_width, report.INTERVAL)
+    return report.Margin(means.rename_axis("seed"), records=[])
 
 
 report.Table(

@@ -19,17 +19,15 @@ from tta.report.margins import Margin, amount, margin, spread, thirds
 from tta.report.prose import Prose, checked, remake, signed, standing
 from tta.report.published import published, title
 from tta.report.speed import speed_tables
-from tta.report.table import INTERVAL, Measured, Table
+from tta.report.table import Table
 from tta.report.tables import accuracy_table, error_table, mean_table, spread_table, summary_table
 from tta.report.verdict_table import verdicts
 
 __all__ = [
-    "INTERVAL",
     "Claim",
     "Figure",
     "Gate",
     "Margin",
-    "Measured",
     "Prose",
     "Table",
     "accuracy_table",
