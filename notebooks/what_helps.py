@@ -29,8 +29,6 @@ severity = None
 seeds = None
 
 # %% tags=["hide-cell"]
-from collections import Counter
-
 import numpy as np
 import pandas as pd
 
@@ -194,7 +192,9 @@ WITH_SFEA, WITH_LCS = (
     [f"{base} + {term} over {base}" for base in ("TENT", "DeYO", "ROID")]
     for term in ("SFEA", "LCS")
 )
-sfea, lcs = (Counter(signs.loc[pairs].stack()) for pairs in (WITH_SFEA, WITH_LCS))
+sfea_signs, lcs_signs = signs.loc[WITH_SFEA].to_numpy(), signs.loc[WITH_LCS].to_numpy()
+sfea_helps, sfea_harms = (sfea_signs == 1).sum(), (sfea_signs == -1).sum()
+lcs_helps, lcs_harms = (lcs_signs == 1).sum(), (lcs_signs == -1).sum()
 errors = pd.DataFrame({name: report.mean_errors(own)["mean"] for name, own in rows.items()})
 over_tent = (errors.loc["TENT"] - errors).loc[list(contenders)]
 mean_lead = over_tent.mean(axis=1).sort_values(ascending=False)
@@ -211,10 +211,10 @@ report.checked(
     lab,
     f"""
     1. **Does an energy term add anything to a tuned base?** Not reliably: with three bases on five
-       checkpoints, SFEA harms in {sfea[-1]} cases, and the {sfea[1]} in which it helps are all on
-       the ResNet-56 or the GroupNorm network.
+       checkpoints, SFEA harms in {sfea_harms} cases, and the {sfea_helps} in which it helps are all
+       on the ResNet-56 or the GroupNorm network.
     2. **Which term does?** None does everywhere, but LCS, which has no energy in it, has the higher
-       margin in all 15 cases: it helps in {lcs[1]} and harms in {lcs[-1]}.
+       margin in all 15 cases: it helps in {lcs_helps} and harms in {lcs_harms}.
     3. **What is the best that one can do?** At TENT's cost it is AEA, with a mean of
        {mean_lead["AEA"]:.2f} points over TENT, just ahead of TENT + LCS with
        {mean_lead["TENT + LCS"]:.2f}; at any cost it is ROID + LCS with
